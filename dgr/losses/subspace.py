@@ -5,12 +5,14 @@
 # %% auto #0
 __all__ = ['damped_eigh', 'poison', 'subspace_terms', 'unsquared', 'rsd', 'bmp']
 
-# %% ../../nbs/losses/01_subspace.ipynb #d3182957
+# %% ../../nbs/losses/01_subspace.ipynb #995c4b58
+import math
+from collections.abc import Sequence
 from typing import Any
 
 import torch
 from torch import Tensor, nn
-from torch.nn import functional
+from torch.autograd.function import once_differentiable
 
 # %% ../../nbs/losses/01_subspace.ipynb #57b23603
 _NULL = 1e-6  # a singular value, cosine or sine below this share of the largest counts as zero
@@ -27,7 +29,7 @@ class _DampedEigh(torch.autograd.Function):
         return values, vectors
 
     @staticmethod
-    @torch.autograd.function.once_differentiable
+    @once_differentiable
     def backward(context: Any, by_values: Tensor, by_vectors: Tensor) -> Tensor:
         values, vectors = context.saved_tensors
         gap = values[..., None, :] - values[..., None]
@@ -51,45 +53,89 @@ def poison(values: Tensor) -> Tensor:
     """0 if every value is finite and NaN otherwise, found without waiting for the device."""
     return 0 * values.detach().sum()
 
-# %% ../../nbs/losses/01_subspace.ipynb #99ddc79f
+# %% ../../nbs/losses/01_subspace.ipynb #19379725
+def _whitening(grams: Tensor, rank: int | None, ordered: bool) -> tuple[Tensor, Tensor]:
+    """W such that `W @ batch` is an orthonormal basis, then rows of zeros; and the batch's rank."""
+    if not ordered:  # Cholesky is ten times quicker, where it shows that no direction is weak
+        factor, failed = torch.linalg.cholesky_ex(grams)
+        whiten = torch.linalg.solve_triangular(
+            factor, torch.eye(grams.shape[1]).to(grams), upper=False
+        )
+        if (whiten.norm() * factor.norm()).item() < 1 / _NULL and not failed.any():
+            return whiten, failed + grams.shape[1]
+    strengths, mixes = damped_eigh(grams)
+    if rank is not None:
+        strengths, mixes = strengths[:, :rank], mixes[..., :rank]
+    live = strengths > _NULL**2 * strengths[:, :1]
+    return mixes.mT * torch.where(live, strengths, math.inf).rsqrt()[..., None], live.sum(dim=1)
+
+
+class _LinearIn(torch.autograd.Function):
+    """A value that was computed outside the graph, with its slope in each of the inputs."""
+
+    @staticmethod
+    def forward(context: Any, value: Tensor, slopes: Sequence[Tensor], *inputs: Tensor) -> Tensor:
+        context.slopes = slopes
+        return value.clone()
+
+    @staticmethod
+    @once_differentiable
+    def backward(context: Any, by_value: Tensor) -> tuple[Tensor | None, ...]:
+        return None, None, *(by_value[:, None, None] * slope for slope in context.slopes)
+
+
 def subspace_terms(
     batches: Tensor, rank: int | None = None, with_mismatch: bool = True
 ) -> tuple[Tensor, Tensor]:
     """RSD and BMP of each pair among `(domains, batch, width)` features, as two float64 vectors.
 
-    `rank` keeps only that many leading directions of each batch.
+    `rank` keeps only that many leading directions of each batch. BMP is 0 unless it is asked for.
     """
-    batches = batches.double()  # autocast leaves float64 alone
-    gram = batches @ batches.mT
-    # Without truncation or BMP, RSD does not depend on which basis of the subspace is used.
-    ordered = with_mismatch or rank is not None
-    strengths, mixes = damped_eigh(gram if ordered else gram.detach())
-    strengths, mixes = strengths[:, :rank], mixes[..., :rank]
-    live = strengths > _NULL**2 * strengths[:, :1]
-    whiten = (mixes * (live * torch.where(live, strengths, 1).rsqrt())[:, None]).mT
-    bases = whiten @ batches  # orthonormal rows, then rows of zeros
+    pairs = torch.triu_indices(len(batches), len(batches), 1, device=batches.device)
 
-    first, second = torch.triu_indices(len(batches), len(batches), 1, device=batches.device)
-    source, target = bases.split(1) if len(batches) == 2 else (bases[first], bases[second])
-    with torch.set_grad_enabled(with_mismatch and torch.is_grad_enabled()):
-        overlap = source @ target.mT
+    def sides(values: Tensor) -> Sequence[Tensor]:
+        return (
+            values.split(1)
+            if len(values) == 2
+            else [values.index_select(0, side) for side in pairs]
+        )
+
+    batches = batches.double()  # autocast leaves float64 alone
+    (source, target), differentiate = sides(batches), torch.is_grad_enabled()
+    # Without truncation or BMP, nothing depends on which basis of a subspace is used.
+    ordered = with_mismatch or rank is not None
+    with torch.set_grad_enabled(differentiate and ordered):
+        grams = batches @ batches.mT
+        whiten, ranks = _whitening(grams, rank, ordered)
+        to_source, to_target = sides(whiten)
+    with torch.set_grad_enabled(differentiate and with_mismatch):
+        overlap = to_source @ (source @ target.mT) @ to_target.mT
         squared, left = damped_eigh(overlap @ overlap.mT)
         paired = (squared > _NULL**2)[:, None]
         # Deriving one factor of Eq. 4 from the other keeps them matched when angles repeat.
         left = left * paired
-        right = functional.normalize(overlap.mT @ left, dim=1)
+        right = overlap.mT @ left * torch.where(paired, squared[:, None], math.inf).rsqrt()
+        mismatch = broken = poison(grams)
+        if with_mismatch:
+            mismatch = (left.abs() - right.abs()).square().sum(dim=(1, 2)) + broken
 
-    cosines = squared.detach().clamp(0, 1).sqrt()[:, None]
-    principal = right.detach().mT @ target
-    residual = principal - (left.detach() * cosines).mT @ source
-    sines = residual.norm(dim=2) / principal.norm(dim=2).clamp(min=0.5)
-    ranks = live.sum(dim=1)
-    right_angles = (torch.minimum(ranks[first], ranks[second]) - paired.sum(dim=(1, 2))).clamp(
-        min=0
-    )
-    broken = poison(gram)
-    distance = (sines * (sines > _NULL)).sum(dim=1) + right_angles + broken
-    return distance, (left.abs() - right.abs()).square().sum(dim=(1, 2)) + broken
+    with torch.no_grad():
+        # `far` mixes target rows into principal vectors, and `near` source rows into their shadows.
+        shadow = (overlap @ right).mT
+        near, far = shadow @ to_source, right.mT @ to_target
+        principal = far @ target
+        residual = torch.baddbmm(principal, near, source, alpha=-1)
+        sines = residual.norm(dim=2, keepdim=True)
+        sines *= sines > _NULL
+        right_angles = (torch.minimum(*sides(ranks)) - paired.sum(dim=(1, 2))).clamp(min=0)
+        distance = sines.sum(dim=(1, 2)) + right_angles + broken
+        by_near = residual.div_(torch.where(sines > 0, -sines, math.inf))
+        by_far = principal.mul_(-sines).sub_(by_near)
+        slopes, inputs = [near.mT @ by_near, far.mT @ by_far], [source, target]
+        if rank is not None:  # the leading directions can also turn within their batch
+            slopes += [shadow.mT @ by_near @ source.mT, right @ by_far @ target.mT]
+            inputs += [to_source, to_target]
+    return _LinearIn.apply(distance, slopes, *inputs), mismatch
 
 
 def unsquared(mismatch: Tensor) -> Tensor:

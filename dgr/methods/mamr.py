@@ -6,6 +6,7 @@
 __all__ = ['WEIGHTINGS', 'round_of_pairs', 'MAMRSettings', 'MAMR']
 
 # %% ../../nbs/methods/generalization/01_mamr.ipynb #166781af
+import contextlib
 import functools
 import itertools
 import math
@@ -74,7 +75,7 @@ class MAMR(MetaMethod):
             if settings.inner_rate is None
             else settings.inner_rate
         )
-        with self.twice_differentiable():
+        with self.twice_differentiable() if settings.second_order else contextlib.nullcontext():
             features, errors = self.run(batch, [support, query])
             weight, trial = self.task_weight(features), self.weights  # line 6
             for inner in range(settings.inner_steps):  # line 7
@@ -88,4 +89,4 @@ class MAMR(MetaMethod):
                     materialize_grads=True,
                 )
                 trial = dict(zip(trial, torch._foreach_add(values, slopes, alpha=-rate)))
-            return {"task": (weight * self.run(batch, [query], trial)[1][0]).mean()}  # line 8
+        return {"task": (weight * self.run(batch, [query], trial)[1][0]).mean()}  # line 8

@@ -15,6 +15,7 @@ from torch.func import functional_call
 
 from .method import Batch, Method
 from ..networks.regressor import batch_norms
+from ..networks.second_order import FastSecondOrder
 
 # %% ../../nbs/methods/06_meta.ipynb #c3d9c11c
 Weights = dict[str, Tensor]
@@ -30,6 +31,7 @@ class MetaMethod(Method):
         }
         self.normalises = bool(batch_norms(encoder))
         self.recurrent = any(isinstance(layer, nn.RNNBase) for layer in encoder.modules())
+        self.convolves = any(isinstance(layer, nn.Conv2d) for layer in encoder.modules())
         self.tied = len(list(encoder.parameters())) < len(
             list(encoder.named_parameters(remove_duplicate=False))
         )
@@ -66,5 +68,6 @@ class MetaMethod(Method):
             if self.recurrent
             else contextlib.nullcontext()
         )
-        with sdpa_kernel(SDPBackend.MATH), rnn:
+        layers = FastSecondOrder() if self.convolves else contextlib.nullcontext()
+        with sdpa_kernel(SDPBackend.MATH), rnn, layers:
             yield

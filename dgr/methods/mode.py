@@ -23,7 +23,8 @@ def restyle(inputs: Tensor, providers: Tensor) -> Tensor:
         spread, mean = torch.std_mean(inputs, dim=1, keepdim=True, correction=0)
         return (inputs - mean) / spread.clamp(min=1e-6) * spread[providers] + mean[providers]
     spectrum = torch.fft.rfft2(inputs.movedim(3, 1))
-    mixed = torch.sgn(spectrum) * spectrum.abs()[providers]
+    amplitude = spectrum.abs()
+    mixed = spectrum / amplitude.clamp(min=1e-6) * amplitude[providers]
     return torch.fft.irfft2(mixed, s=inputs.shape[1:3]).movedim(2, 4)
 
 
@@ -42,13 +43,13 @@ class MODE(Method):
         """The hardest restyling that the search finds."""
         settings, inputs = self.settings, batch.inputs.float()
         others = restyle(inputs, draw_partners(batch.labels, 0.5, settings.providers - 1))
-        changes = settings.strength * (others - inputs)  # a row's own style changes nothing
+        styles = torch.cat([inputs[None], others]).flatten(2).transpose(0, 1)  # (rows, M, values)
+        kept = (1 - settings.strength) * styles[:, :1]
 
         def mix(weights: Tensor) -> Tensor:
-            shares = weights[1:] / weights.sum(dim=0).clamp(min=1e-6)
-            return inputs + (shares.reshape(*shares.shape, *[1] * (inputs.ndim - 1)) * changes).sum(
-                dim=0
-            )
+            shares = weights.T[:, None] + 1e-6  # equal shares if the search zeroes them all
+            shares = settings.strength * shares / shares.sum(dim=2, keepdim=True)
+            return torch.baddbmm(kept, shares, styles).reshape(inputs.shape)
 
         weights = inputs.new_full((settings.providers, len(inputs)), 1 / settings.providers)
         with evaluating(self.network.encoder):
