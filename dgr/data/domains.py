@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['Store', 'Domain', 'seeded', 'whole_domain', 'Units', 'scale_labels', 'DataSet', 'HostStore', 'to_device']
 
-# %% ../../nbs/data/01_domains.ipynb #92491d5f
+# %% ../../nbs/data/01_domains.ipynb #09ca134b
 import functools
 import hashlib
 import math
@@ -88,7 +88,7 @@ def whole_domain(
         labels = labels.reshape(len(rows), -1).float()
     return Domain(name, store, rows, rows if groups is None else groups, labels)
 
-# %% ../../nbs/data/01_domains.ipynb #4add9c3b
+# %% ../../nbs/data/01_domains.ipynb #c8e1f326
 @dataclass(frozen=True)
 class Units:
     """A scaled label u stands for `low + u * (high - low)`, after a log or a square root."""
@@ -125,6 +125,7 @@ class DataSet:
     units: Units = Units()
     label_range: tuple[float, float] = (0.0, 1.0)  # of the scaled labels, over all domains
     notes: tuple[str, ...] = ()  # every row that was left out, and why
+    imitation: bool = False  # made here, in place of the published files
 
     @property
     def names(self) -> list[str]:

@@ -6,7 +6,7 @@
 __all__ = ['SPRITE_FACTORS', 'SPRITE_COUNT', 'factors_of', 'draw_shapes', 'Sprites', 'stream_array', 'load_dsprites',
            'load_sprite_intervals', 'load_sprite_shapes']
 
-# %% ../../nbs/data/07_dsprites.ipynb #178664c5
+# %% ../../nbs/data/07_dsprites.ipynb #5627ff7b
 import functools
 import math
 import zipfile
@@ -36,7 +36,7 @@ def factors_of(rows: Tensor, sizes: Collection[int]) -> Tensor:
     strides = [math.prod(list(sizes)[k + 1 :]) for k in range(len(sizes))]
     return torch.stack([rows // stride % size for stride, size in zip(strides, sizes)], dim=1)
 
-# %% ../../nbs/data/07_dsprites.ipynb #476ab15d
+# %% ../../nbs/data/07_dsprites.ipynb #a01119dd
 @functools.cache
 def _templates(device: torch.device) -> Tensor:
     """The three shapes as `(1, 3, 256, 256)` masks that span 32 pixels."""
@@ -52,7 +52,7 @@ def _templates(device: torch.device) -> Tensor:
     masks = [Image.new("F", (256, 256)) for _ in outlines]
     for mask, (x, y) in zip(masks, outlines):
         ImageDraw.Draw(mask).polygon(list(zip(128 + 8 * x, 128 + 8 * y)), fill=1)
-    return torch.from_numpy(np.stack(masks))[None].to(device)
+    return torch.from_numpy(np.array(masks))[None].to(device)
 
 
 def draw_shapes(factors: Tensor) -> Tensor:
@@ -152,7 +152,7 @@ def _painting() -> tuple[str, Tensor]:
     image.thumbnail((350, 274))
     return name, torch.from_numpy(np.array(image)) / 255
 
-# %% ../../nbs/data/07_dsprites.ipynb #e073f204
+# %% ../../nbs/data/07_dsprites.ipynb #1b7b9feb
 def _sprite_domain(store: Sprites, rows: int | None, seed: int) -> Domain:
     """A sample of `rows` sprites, painted once; or all of them, painted on demand."""
     factors = factors_of(torch.arange(SPRITE_COUNT), SPRITE_FACTORS.values())
@@ -185,7 +185,8 @@ def load_dsprites(size: int = 64, rows: int | None = None, styles: int = 3) -> D
     if name == "Photo" and styles == 3:
         notes.append(f"Photo stands in for Scream. {how_to_get('scream')}")
     units = Units("pixels", (10.0, 15.5, 15.5), (20.0, 47.5, 47.5))
-    return DataSet(tuple(domains), ("scale", "x", "y"), units, notes=tuple(notes))
+    labels = "scale", "x", "y"
+    return DataSet(tuple(domains), labels, units, notes=tuple(notes), imitation=bool(notes))
 
 
 def load_sprite_intervals(size: int = 64, rows: int | None = None) -> DataSet:
@@ -193,7 +194,7 @@ def load_sprite_intervals(size: int = 64, rows: int | None = None) -> DataSet:
     data = load_dsprites(size, rows, styles=1)
     sprites = replace(data["Color"], known_labels=data["Color"].labels[:, 1:2])
     units = Units("pixels", (15.5,), (47.5,))
-    return DataSet(tuple(split_by_label(sprites, 5)), ("x",), units, notes=data.notes)
+    return replace(data, domains=tuple(split_by_label(sprites, 5)), label_names=("x",), units=units)
 
 
 def load_sprite_shapes(size: int = 64, rows: int | None = None) -> DataSet:
@@ -203,4 +204,5 @@ def load_sprite_shapes(size: int = 64, rows: int | None = None) -> DataSet:
         replace(domain, known_labels=torch.eye(3)[domain.groups // (6 * 1024)])
         for domain in data.domains
     ]
-    return DataSet(tuple(domains), ("square", "ellipse", "heart"), notes=data.notes)
+    shapes = "square", "ellipse", "heart"
+    return replace(data, domains=tuple(domains), label_names=shapes, units=Units())

@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['SCHEDULES', 'Recipe', 'Descent']
 
-# %% ../../nbs/methods/01_descent.ipynb #147a2a3b
+# %% ../../nbs/methods/01_descent.ipynb #31053261
 import math
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
@@ -40,7 +40,7 @@ SCHEDULES: dict[str, Callable[[int, int], float]] = {
     "inverse": lambda step, steps: (1 + 1e-4 * step) ** -0.75,
 }
 
-# %% ../../nbs/methods/01_descent.ipynb #78617ab0
+# %% ../../nbs/methods/01_descent.ipynb #b746b2e4
 class Descent(nn.Module):
     """Adam or SGD on one flat vector. Its state is in buffers, so `state_dict` saves it."""
 
@@ -81,18 +81,9 @@ class Descent(nn.Module):
             "fused": True,
             "maximize": False,
         }
-        state = [self.flat], [self.gradient], [self.mean]
+        state: tuple[Any, Any, Any] = [self.flat], [self.gradient], [self.mean]
         if self.uses_adam:
-            betas = {"beta1": recipe.momentum, "beta2": 0.999}
-            adam(
-                *state,
-                [self.variance],
-                [],
-                [self.count],
-                amsgrad=False,
-                eps=1e-8,
-                **betas,
-                **shared,
-            )
+            shared |= {"beta1": recipe.momentum, "beta2": 0.999, "eps": 1e-8, "amsgrad": False}
+            adam(*state, [self.variance], [], [self.count], **shared)
         else:
             sgd(*state, momentum=recipe.momentum, dampening=0, nesterov=True, **shared)

@@ -5,20 +5,19 @@
 # %% auto #0
 __all__ = ['IRMSettings', 'IRM']
 
-# %% ../../nbs/methods/generalization/02_irm.ipynb #31f40b38
+# %% ../../nbs/methods/generalization/02_irm.ipynb #6f89762b
 from dataclasses import dataclass
 
 from torch.nn import functional
 
 from .method import Batch, Method, Settings, Terms, log_uniform, searched
 
-# %% ../../nbs/methods/generalization/02_irm.ipynb #a5c5df7f
+# %% ../../nbs/methods/generalization/02_irm.ipynb #9099b685
 @dataclass(frozen=True)
 class IRMSettings(Settings):
     weight: float = searched(10.0, log_uniform(0.1, 1000))
-    delay: float = searched(
-        0.1, log_uniform(0.01, 0.5)
-    )  # share of training at a weight of at most 1
+    # The share of training during which the weight is at most 1.
+    delay: float = searched(0.1, log_uniform(0.01, 0.5))
 
 
 class IRM(Method):

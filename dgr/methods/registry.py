@@ -5,13 +5,16 @@
 # %% auto #0
 __all__ = ['METHODS', 'method_class', 'available_methods']
 
-# %% ../../nbs/methods/07_registry.ipynb #142c987d
+# %% ../../nbs/methods/07_registry.ipynb #92472f1c
 import importlib
 from typing import TYPE_CHECKING
 
 from ..names import choose
 
-# %% ../../nbs/methods/07_registry.ipynb #f0761e19
+# %% ../../nbs/methods/07_registry.ipynb #89b66faa
+if TYPE_CHECKING:
+    from dgr.methods.method import Method
+
 METHODS = {  # name: (its row in a table, "module.Class" under dgr.methods)
     "constant": ("Constant", "erm.Constant"),
     "erm": ("ERM", "erm.ERM"),
@@ -42,6 +45,10 @@ METHODS = {  # name: (its row in a table, "module.Class" under dgr.methods)
     "dare_gram": ("DARE-GRAM", "dare_gram.DAREGRAM"),
     "dd": ("DD", "dd.DD"),
     "cod": ("COD", "cod.COD"),
+    # Ours
+    "prior_free": ("Prior-free (ours)", "prior_free.PriorFree"),
+    "prior_shift": ("Prior-shift (ours)", "prior_free.PriorShift"),
+    "self_training": ("Self-training (ours)", "self_training.SelfTraining"),
     # Controls
     "target_pass": ("Target pass", "alignment.TargetPass"),
     "adabn": ("AdaBN", "alignment.AdaBN"),
@@ -57,7 +64,3 @@ def method_class(name: str) -> "type[Method]":
 def available_methods() -> list[str]:
     """The names that `DomainRegressor(method=...)` accepts."""
     return [*METHODS, "ridge", "trees", "auto"]
-
-
-if TYPE_CHECKING:
-    from dgr.methods.method import Method

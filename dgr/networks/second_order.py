@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['FastSecondOrder']
 
-# %% ../../nbs/networks/03_second_order.ipynb #41f2aa79
+# %% ../../nbs/networks/03_second_order.ipynb #dbc7e89b
 import functools
 from collections.abc import Sequence
 from typing import Any
@@ -136,7 +136,7 @@ class _BatchNorm(torch.autograd.Function):
     def backward(context: Any, slope: Tensor) -> Any:
         return *_BatchNormBackward.apply(slope, *context.saved_tensors), None
 
-# %% ../../nbs/networks/03_second_order.ipynb #b6a31504
+# %% ../../nbs/networks/03_second_order.ipynb #ee3b5d92
 class FastSecondOrder(TorchFunctionMode):
     def __torch_function__(
         self, function: Any, types: Any, args: Any = (), kwargs: Any = None
@@ -149,7 +149,7 @@ class FastSecondOrder(TorchFunctionMode):
             and args[2] is None
             and isinstance(args[4], tuple)
         ):
-            inputs, weight, device = *args[:2], args[0].device.type
+            inputs, weight, device = args[0], args[1], args[0].device.type
             if torch.is_autocast_enabled(device) and weight.dtype == torch.float32:
                 inputs, weight = (part.to(torch.get_autocast_dtype(device)) for part in args[:2])
             return _Convolution.apply(inputs, weight, args[3:])

@@ -6,7 +6,7 @@
 __all__ = ['example_domains', 'example', 'trained', 'network_gradient', 'check_penalty', 'check_uses_target',
            'check_ignores_target', 'check_learns']
 
-# %% ../../nbs/training/09_checks.ipynb #3cc16b70
+# %% ../../nbs/training/09_checks.ipynb #0c7ded17
 import functools
 from dataclasses import replace
 from typing import Any
@@ -69,7 +69,7 @@ def trained(method: Method) -> Method:
         pass
     return method
 
-# %% ../../nbs/training/09_checks.ipynb #6058e1b7
+# %% ../../nbs/training/09_checks.ipynb #74080acc
 def network_gradient(method: Method, batch: Batch) -> Tensor:
     with seeded_torch(0, batch.labels.device):
         loss = torch.stack(list(method.objective(batch).values())).sum()
@@ -79,7 +79,7 @@ def network_gradient(method: Method, batch: Batch) -> Tensor:
 
 def check_penalty(kind: type[Method], *weights: str, **options: Any) -> None:
     """`weights` names the settings that switch the method off; by default, `weight`."""
-    off = dict.fromkeys(weights or ["weight"], 0.0)
+    off: dict[str, Any] = dict.fromkeys(weights or ["weight"], 0.0)
     options |= {"images": "images" in kind.needs, "steps": 5}
     plain = trained(example(ERM, images=options["images"], steps=5)[0])
     without = trained(example(kind, **options, **off)[0])
