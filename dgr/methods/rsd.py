@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['RSDSettings', 'RSD', 'BMPSettings', 'RSDWithBMP']
 
-# %% ../../nbs/methods/adaptation/01_rsd.ipynb #af3501d0
+# %% ../../nbs/methods/adaptation/01_rsd.ipynb #1ea88f22
 from dataclasses import dataclass
 
 from torch import Tensor

@@ -1,0 +1,73 @@
+"""The make targets, end to end through papermill."""
+
+import os
+import subprocess
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+from PIL import Image
+
+import dgr
+
+ROOT = Path(__file__).parents[1]
+
+
+def make(target, scratch, **options):
+    """Run a target with no data present."""
+    empty = {"DGR_DATA": str(scratch / "no data"), "DGR_CACHE": str(scratch / "cache")}
+    return subprocess.run(
+        ["make", target, *(f"{name}={value}" for name, value in options.items())],
+        cwd=ROOT,
+        env=os.environ | empty | {"DGR_WORKERS": "1"},
+        capture_output=True,
+        text=True,
+    )
+
+
+def test_reproduce_with_no_data(tmp_path):
+    items = "mamr_table1,rsd_table4,rsd_fig2,rsd_table1,rsd_overhead"
+    done = make("reproduce", tmp_path, SCALE="smoke", OUTPUT=tmp_path, ONLY=items)
+    assert done.returncode == 0, done.stderr
+    assert "Not run: CACD, CACD-O. Get the face images" in done.stdout
+    for name, column in [("mamr_table1", "Drawn dSprites by x"), ("rsd_table4", "Average")]:
+        table = pd.read_csv(tmp_path / "smoke" / f"{name}.csv", index_col=0)
+        assert (table[column] > 0).all() and table[f"{column} SE"].isna().all()
+        assert {"Constant", "DANN", "RSD"} < set(table.index)
+    assert (tmp_path / "smoke" / "rsd_fig4.pdf").exists()
+
+
+def test_the_committed_tables_come_from_the_committed_records(tmp_path):
+    laptop = ROOT / "figures" / "laptop"
+    (tmp_path / "laptop").mkdir()
+    (tmp_path / "laptop" / "records").symlink_to(laptop / "records")
+    done = make("figures", tmp_path, SCALE="laptop", OUTPUT=tmp_path)
+    assert done.returncode == 0, done.stderr
+    committed = [path for path in laptop.glob("*.*") if not path.name.startswith("rsd_fig6")]
+    assert len(committed) > 50
+    for path in committed:
+        redrawn = (tmp_path / "laptop" / path.name).read_bytes()
+        assert path.suffix in (".png", ".pdf") or redrawn == path.read_bytes(), path.name
+
+
+def test_report_keeps_text_as_text(tmp_path):
+    generator = np.random.default_rng(0)
+    label, site = "租金 $(shell false) `x` <b>", "<script>alert(1)</script>"
+    table = pd.DataFrame({"面积 $x^$": generator.random(45), "区": [site, "$a_$", "浦东"] * 15})
+    table[label] = 10 * table.iloc[:, 0] + generator.normal(0, 0.1, 45)
+    data, out = tmp_path / "my 'rents'.csv", tmp_path / "out"
+    table.to_csv(data, sep=";", decimal=",", index=False)
+    done = make("report", tmp_path, DATA=data, LABEL=label, DOMAIN="区", TARGET=data, OUTPUT=out)
+    assert done.returncode == 0, done.stderr
+    page = (out / "report.html").read_text(encoding="utf-8")
+    assert "&lt;script&gt;" in page and "<script" not in page and "ridge" in page
+    assert dgr.load(out / "model.dgr").score(table, table[label]) > 0.99
+    assert np.allclose(pd.read_csv(out / "predictions.csv")["prediction"], table[label], atol=1)
+
+
+def test_report_names_a_missing_image(tmp_path):
+    Image.new("RGB", (8, 8)).save(tmp_path / "a.png")
+    (tmp_path / "list.csv").write_text("file,age,site\n" + "a.png,1,x\nb.png,2,y\n" * 2)
+    options = {"DATA": tmp_path / "list.csv", "LABEL": "age", "DOMAIN": "site"}
+    done = make("report", tmp_path, OUTPUT=tmp_path, **options)
+    assert done.returncode and "Cannot read the image" in done.stderr and "b.png" in done.stderr
