@@ -1,0 +1,101 @@
+"""Does `auto` beat ridge and trees on new sites of real tables, and do its intervals cover?"""
+
+from collections.abc import Callable, Iterator
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from scipy import stats
+from sklearn.datasets import load_breast_cancer, load_diabetes, load_digits
+
+import dgr
+from benchmarks.timing import Lines
+from dgr.data.locations import locate
+
+Problem = tuple[pd.DataFrame, Any, Any]  # inputs, labels, sites
+
+
+def _read(name: str, file: str) -> pd.DataFrame:
+    return dgr.read_table(locate(name, file)[0])
+
+
+def _california() -> Problem:
+    X = _read("california", "california_housing.csv").sample(6000, random_state=0)
+    return X, X.pop("median_house_value"), pd.qcut(X["latitude"], 8, labels=False)
+
+
+def _bikes() -> Problem:
+    X = _read("bikes", "bike_hour.csv").sample(6000, random_state=0)
+    X = X.drop(columns=["instant", "dteday", "casual", "registered"])
+    return X, X.pop("cnt"), 4 * X["yr"] + X.pop("season")
+
+
+def _listings() -> Problem:
+    X = _read("listings", "shanghai_listings.csv")
+    return X, np.log(X.pop("每月租金")), X.pop("行政区")
+
+
+def _parkinsons() -> Problem:
+    X = _read("parkinsons", "parkinsons_updrs.data").drop(columns="motor_UPDRS")
+    return X, X.pop("total_UPDRS"), X.pop("subject#")
+
+
+def _wine() -> Problem:
+    X = _read("wine", "winequality-white.csv")
+    return X, X.pop("quality"), pd.qcut(X["residual sugar"], 6, labels=False)
+
+
+def _diabetes() -> Problem:
+    X, y = load_diabetes(return_X_y=True, as_frame=True)
+    return X, y, pd.qcut(X["age"], 6, labels=False)
+
+
+def _cancer() -> Problem:
+    X = load_breast_cancer(as_frame=True).data
+    return X, X.pop("worst concavity"), pd.qcut(X["mean radius"], 6, labels=False)
+
+
+def _digits() -> Problem:
+    """Small and wide: one pixel from the other 63 and their 200 random products, by digit."""
+    X, digit = (part[:200] for part in load_digits(return_X_y=True, as_frame=True))
+    y, pairs = X.pop("pixel_4_4"), np.random.default_rng(0).integers(63, size=(2, 200))
+    return pd.DataFrame(np.hstack([X, X.to_numpy()[:, pairs].prod(axis=1)])), y, digit
+
+
+TABLES: dict[str, Callable[[], Problem]] = {
+    "California housing by latitude": _california,
+    "Bike sharing by season and year": _bikes,
+    "Shanghai listings by district": _listings,
+    "Parkinsons by subject": _parkinsons,
+    "White wine by sugar": _wine,
+    "Diabetes by age": _diabetes,
+    "Breast cancer by radius": _cancer,
+    "Digits by digit": _digits,
+}
+
+
+def _each_table() -> Iterator[dict[str, Any]]:
+    for name, load in TABLES.items():
+        X, y, sites = load()
+        comparison = dgr.compare(X, y, sites, "auto")
+        errors, coverage = comparison.per_site.mean(), 100 * comparison.coverage
+        yield {
+            "table": name,
+            "shape": f"{len(X):,} x {X.shape[1]}, {len(coverage)} sites",
+            "over ridge": errors["auto"] / errors["ridge"],
+            "over trees": errors["auto"] / errors["trees"],
+            "over the better": errors["auto"] / errors[["ridge", "trees"]].min(),
+            "coverage (%)": coverage.mean(),
+            "worst site (%)": coverage.min(),
+        }
+
+
+def accuracy() -> Lines:
+    """auto's MSE on unseen sites, and the coverage of its 90% intervals"""
+    lines = []
+    for line in _each_table():
+        lines.append(line)
+        yield line
+    table = pd.DataFrame(lines).drop(columns=["table", "shape"])
+    means = {n: (stats.gmean if "over" in n.split() else np.mean)(c) for n, c in table.items()}
+    yield {"table": "Mean (geometric, for ratios)", "shape": ""} | means
