@@ -57,7 +57,8 @@ def _scikit_learn(X: np.ndarray, y: np.ndarray, steps: int) -> Predictor:
     epochs = steps * 128 // len(X)
     options = {"max_iter": epochs, "n_iter_no_change": epochs, "learning_rate_init": 3e-3}
     with warnings.catch_warnings(action="ignore", category=ConvergenceWarning):
-        return MLPRegressor([64] * 5, batch_size=128, random_state=0, **options).fit(X, y).predict
+        model = MLPRegressor(hidden_layer_sizes=[64] * 5, batch_size=128, random_state=0, **options)
+        return model.fit(X, y).predict
 
 
 def _ours(X: np.ndarray, y: np.ndarray, steps: int) -> Predictor:

@@ -29,7 +29,7 @@ def test_reproduce_with_no_data(tmp_path):
     items = "mamr_table1,rsd_table4,rsd_fig2,rsd_table1,rsd_overhead"
     done = make("reproduce", tmp_path, SCALE="smoke", OUTPUT=tmp_path, ONLY=items)
     assert done.returncode == 0, done.stderr
-    assert "Not run: CACD, CACD-O. Get the face images" in done.stdout
+    assert "Not run: CACD, CACD-O. cacd is absent. Get the face images" in done.stdout
     for name, column in [("mamr_table1", "Drawn dSprites by x"), ("rsd_table4", "Average")]:
         table = pd.read_csv(tmp_path / "smoke" / f"{name}.csv", index_col=0)
         assert (table[column] > 0).all() and table[f"{column} SE"].isna().all()

@@ -11,7 +11,7 @@ import re
 import numpy as np
 import pandas as pd
 
-# %% ../../nbs/estimator/01_cells.ipynb #08cae379
+# %% ../../nbs/estimator/01_cells.ipynb #596d9f30
 # These mean "missing" only among numbers and dates. Among words, "None" and "NA" are words.
 _BLANKS = ["na", "n/a", "#n/a", "nan", "null", "none", "-", "--", "–", "—", "?", ".", "nat"]
 _GROUPING = {".": ",", ",": "."}
@@ -32,6 +32,7 @@ def _undressed(cells: pd.Series) -> pd.Series:
         cells.str.normalize("NFKC")
         .str.replace("−", "-")
         .str.replace(r"^\((.*)\)$", r"-\1", regex=True)
+        .str.replace(r"^([\d.,]+)-$", r"-\1", regex=True)
     )
     for dress in ("[$€£¥₹] ?", " ?[$€£%元]$", r" [^\d\s]\S{0,5}$"):
         if found := re.search(dress, cells.iloc[0]):

@@ -18,7 +18,7 @@ from sklearn.preprocessing import OneHotEncoder, StandardScaler
 
 from .cells import typed
 
-# %% ../../nbs/estimator/03_columns.ipynb #a8d2e42f
+# %% ../../nbs/estimator/03_columns.ipynb #d65eb5b2
 MOST_COLUMNS, MOST_VALUES = 20_000, 400_000_000
 
 
@@ -66,7 +66,7 @@ class Columns:
         self.kinds = [kinds.get(_plain(column).dtype.kind, "text") for _, column in table.items()]
         numbers, levels = self._parts(table)
         self.scaler = make_pipeline(
-            SimpleImputer(strategy="median", add_indicator=True, keep_empty_features=True),
+            SimpleImputer(add_indicator=True, keep_empty_features=True),
             StandardScaler(copy=False),
         )
         self.one_hot = OneHotEncoder(

@@ -20,7 +20,8 @@ import torch
 from numpy.typing import NDArray
 from sklearn.dummy import DummyRegressor
 from sklearn.ensemble import HistGradientBoostingRegressor
-from sklearn.linear_model import RidgeCV
+from sklearn.exceptions import ConvergenceWarning
+from sklearn.linear_model import ElasticNetCV, RidgeCV
 from sklearn.multioutput import MultiOutputRegressor
 from torch import Tensor, nn
 from torch.nn import functional
@@ -83,7 +84,7 @@ def source_rows(problem: Problem, kind: type[Method]) -> list[NDArray[np.intp]]:
         else [np.arange(count)]
     )
 
-# %% ../../nbs/estimator/06_models.ipynb #b1ff8b51
+# %% ../../nbs/estimator/06_models.ipynb #bd31911b
 class Network:
     """A trained predictor, kept on the CPU."""
 
@@ -156,7 +157,8 @@ def _threads(count: int) -> Iterator[None]:
     before = torch.get_num_threads()
     torch.set_num_threads(count)
     try:
-        yield
+        with torch.autograd.set_multithreading_enabled(count > 1):
+            yield
     finally:
         torch.set_num_threads(before)
 
@@ -209,11 +211,14 @@ def network_for(method: Method, target: Tensor | None) -> Network:
     own = any(isinstance(part, OwnEncoder) for part in module.modules())
     return Network(module, len(pooled.store.shape) == 2 and not own)
 
-# %% ../../nbs/estimator/06_models.ipynb #c3b89edf
+# %% ../../nbs/estimator/06_models.ipynb #346451ce
 CLASSICAL: dict[str, Callable[[int], Any]] = {
     "constant": lambda seed: DummyRegressor(),
     "ridge": lambda seed: RidgeCV(np.logspace(-3, 5, 17)),
     "trees": lambda seed: MultiOutputRegressor(HistGradientBoostingRegressor(random_state=seed)),
+    "lasso": lambda seed: MultiOutputRegressor(
+        ElasticNetCV(l1_ratio=0.9, alphas=12, eps=1e-2, cv=3, tol=1e-3, max_iter=300)
+    ),
     "smooth trees": lambda seed: MultiOutputRegressor(
         HistGradientBoostingRegressor(
             max_iter=250,
@@ -241,7 +246,9 @@ def _flat(inputs: Tensor) -> NDArray[np.float64]:
 
 class Classical:
     def __init__(self, name: str, problem: Problem) -> None:
-        self.model = CLASSICAL[name](problem.seed).fit(_flat(problem.inputs), problem.labels)
+        # The lasso's weakest penalties may stop early. Held-out sites judge the result.
+        with warnings.catch_warnings(action="ignore", category=ConvergenceWarning):
+            self.model = CLASSICAL[name](problem.seed).fit(_flat(problem.inputs), problem.labels)
 
     def predict(self, inputs: Tensor, device: str = "cpu") -> NDArray[np.float64]:
         return self.model.predict(_flat(inputs)).reshape(len(inputs), -1)

@@ -25,7 +25,7 @@ from python_calamine import CalamineError
 from .cells import as_text, typed
 from ..names import choose
 
-# %% ../../nbs/estimator/02_reading.ipynb #2e609e4c
+# %% ../../nbs/estimator/02_reading.ipynb #212c429c
 MOST_BYTES = 4 * 2**30
 
 
@@ -36,10 +36,13 @@ def _is_header(cells: Sequence[str], width: int) -> bool:
 def _text_grid(path: Path, encoding: str | None) -> tuple[pd.DataFrame, str]:
     """The cells from the header down, indexed by row number, and the separator."""
     likely = [encoding] if encoding else "utf_8 utf_16 cp1252 gb18030 cp932 cp1251".split()
-    decoded = charset_normalizer.from_path(path, cp_isolation=likely, threshold=0.9).best()
-    if decoded is None:
+    readings = charset_normalizer.from_path(path, cp_isolation=likely, threshold=0.9)
+    # Bytes are almost never valid UTF-8 by chance, however natural another reading looks.
+    decoded = min(readings, key=lambda r: "utf_8" not in r.could_be_from_charset, default=None)
+    if decoded is None or "\0" in str(decoded):
         raise ValueError(
-            "It is not text in a common encoding. Pass encoding=, or save it as UTF-8."
+            "It holds NUL bytes, or is not text in a common encoding. Pass encoding=, or save "
+            "it as UTF-8."
         )
     text = str(decoded)
     lines = io.StringIO(text[: 2**22], newline=None).readlines()[:200]
@@ -164,7 +167,7 @@ def read_table(
         }
     except (ValueError, csv.Error, CalamineError) as error:
         raise ValueError(f"Cannot read {path}. {error}") from error
-    return pd.DataFrame(columns).reset_index(drop=True)
+    return pd.DataFrame(columns).dropna(how="all").reset_index(drop=True)
 
 
 def _file_decimal(table: pd.DataFrame, separator: str) -> str | None:

@@ -79,7 +79,7 @@ def trial_rows(
         groups = generator.permutation(len(problem.labels)) % 5
     return problem, np.unique(groups, return_inverse=True)[1]
 
-# %% ../../nbs/estimator/07_selection.ipynb #26e691d3
+# %% ../../nbs/estimator/07_selection.ipynb #486328c5
 def blend_weights(
     errors: NDArray[np.float64], groups: NDArray[np.intp], seed: int = 0
 ) -> NDArray[np.float64]:
@@ -103,6 +103,9 @@ def blend_weights(
 
 def candidates(problem: Problem) -> list[str]:
     names = ["constant", "ridge", "trees"]
+    largest = 0 if problem.sites is None else np.bincount(problem.sites).max()
+    if len(problem.labels) - largest >= 20 and problem.inputs.numel() <= 2_000_000:
+        names.append("lasso")  # it cross-validates within each fold, so it needs some rows
     if problem.inputs.ndim == 2 and problem.inputs.shape[1] <= 300:
         names.append("smooth trees")
     if len(problem.labels) >= 50 or problem.inputs.ndim > 2:

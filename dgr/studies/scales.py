@@ -40,7 +40,7 @@ class Scale:
     def each(self, change: Callable[[Setup], Setup]) -> "Scale":
         return Scale(**{name: change(setup) for name, setup in vars(self).items()})
 
-# %% ../../nbs/studies/01_scales.ipynb #c21cb0e4
+# %% ../../nbs/studies/01_scales.ipynb #9421a05f
 def _laptop() -> Scale:
     recipe = Recipe(300, learning_rate=1e-2, checkpoints=2, evaluation_rows=1000)
     adaptation = Setup(
@@ -59,7 +59,7 @@ def _laptop() -> Scale:
         ),
         images=Setup(
             NetworkSpec("convnet", (8, 16, 32, 64), mixed_precision=False),
-            replace(recipe, steps=200, batch_size=12, evaluation_rows=400),
+            replace(recipe, steps=200, batch_size=12, learning_rate=3e-3, evaluation_rows=400),
             size=24,
             rows=4000,
             trials=1,
