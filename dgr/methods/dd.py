@@ -15,11 +15,10 @@ from .alignment import AlignmentSettings, TargetPass
 from .method import Batch, Terms, log_uniform, searched
 from ..networks.encoders import mlp
 
-# %% ../../nbs/methods/adaptation/09_dd.ipynb #24c58a9b
+# %% ../../nbs/methods/adaptation/09_dd.ipynb #95a54cea
 @dataclass(frozen=True)
 class DDSettings(AlignmentSettings):
-    weight: float = searched(0.1, log_uniform(1e-2, 0.3))
-    batch_norm: str = "joint"  # as in the reference
+    weight: float = searched(0.03, log_uniform(3e-3, 0.1))
 
 
 class DD(TargetPass):

@@ -17,7 +17,7 @@ from matplotlib.figure import Figure
 
 from .plots import PALETTE, panels
 
-# %% ../../nbs/reporting/09_diagrams.ipynb #8693f273
+# %% ../../nbs/reporting/09_diagrams.ipynb #0a06e64e
 def flow_chart(
     axis: Axes,
     boxes: Mapping[str, tuple[float, float, str]],
@@ -101,7 +101,7 @@ def mamr_training(intervals: int = 5) -> Figure:
     left, right = figure.subplots(1, 2, width_ratios=[1, 2.2])
     margins = Counter(abs(i - j) - 1 for i, j in itertools.permutations(range(intervals), 2))
     left.bar(list(map(str, margins)), list(margins.values()))
-    left.set(xlabel="margin (whole intervals)", ylabel=f"meta-tasks among {intervals} intervals")
+    left.set(xlabel="margin (whole intervals)", ylabel=f"meta-tasks (K = {intervals})")
     boxes = {
         "support": (0, 2, "support batch"),
         "query": (0, 0, "query batch"),
@@ -143,7 +143,7 @@ def principal_angles(tilt: float = 0.7) -> Figure:
     axis.set_title(
         rf"$\theta$ = {angles[0]:.2f}, {angles[1]:.2f}; RSD = {np.sin(angles).sum():.2f}"
     )
-    axis.view_init(18, 25)
+    axis.view_init(18, -20)
     axis.set_box_aspect((1, 1, 0.65), zoom=1.3)
     axis.axis("off")
     figure.legend(loc="outside lower center", ncols=2)

@@ -19,7 +19,7 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from numpy.typing import ArrayLike
 
-# %% ../../nbs/reporting/06_plots.ipynb #3ebe45e8
+# %% ../../nbs/reporting/06_plots.ipynb #8ff493c1
 PALETTE = sns.color_palette("colorblind")
 STYLE = {
     **sns.axes_style("ticks"),
@@ -63,7 +63,8 @@ def draw_bars(axis: Axes, groups: Mapping[str, pd.DataFrame]) -> None:
 
 def share_legend(figure: Figure, axis: Axes) -> None:
     """`axis`'s legend, under all the panels, where it covers nothing."""
-    figure.legend(*axis.get_legend_handles_labels(), loc="outside lower center", ncols=6)
+    handles, labels = axis.get_legend_handles_labels()
+    figure.legend(handles, labels, loc="outside lower center", ncols=5 if len(labels) < 6 else 4)
 
 
 def save_figure(figure: Figure, stem: Path) -> None:
