@@ -39,7 +39,7 @@ def run_notebook(path: Path, executed: Path, **parameters: Any) -> Any:
             progress_bar=False,
             stderr_file=sys.stderr,
             request_save_on_cell_execute=False,
-            extra_arguments=["--IPKernelApp.log_level=ERROR"],
+            extra_arguments=["--IPKernelApp.log_level=CRITICAL"],
         )
     except papermill.PapermillExecutionError as error:
         raise ValueError(f"{error.evalue}\n({error.ename}, in {executed})") from error
