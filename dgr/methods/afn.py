@@ -17,7 +17,7 @@ from .method import Batch, Settings, Terms, log_uniform, searched
 # %% ../../nbs/methods/adaptation/04_afn.ipynb #e1c76402
 @dataclass(frozen=True)
 class AFNSettings(AlignmentSettings):
-    weight: float = searched(5e-4, log_uniform(1e-5, 1e-3))
+    weight: float = searched(2e-5, log_uniform(1e-6, 1e-3))
 
 
 class AFN(TargetPass):
