@@ -10,9 +10,8 @@ from dataclasses import dataclass
 
 from torch import Tensor
 
-from .alignment import AlignmentSettings, TargetPass
-from .erm import ERM
-from .method import Batch, Settings, Terms, log_uniform, searched
+from .alignment import Alignment, AlignmentSettings, TargetPass
+from .method import Batch, Terms, log_uniform, searched
 
 # %% ../../nbs/methods/adaptation/04_afn.ipynb #e1c76402
 @dataclass(frozen=True)
@@ -30,12 +29,13 @@ class AFN(TargetPass):
 
 # %% ../../nbs/methods/adaptation/04_afn.ipynb #2782a524
 @dataclass(frozen=True)
-class ShrinkSettings(Settings):
+class ShrinkSettings(AlignmentSettings):
     weight: float = searched(1e-4, log_uniform(1e-5, 1e-2))
 
 
-class Shrink(ERM):
+class Shrink(Alignment):
     settings: ShrinkSettings
+    needs = ()
 
     def objective(self, batch: Batch) -> Terms:
         features = self.network.features(batch.inputs)

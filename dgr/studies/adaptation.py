@@ -71,14 +71,20 @@ def feature_studies(scale: Scale) -> list[Study]:
 
 
 def figure1_studies(scale: Scale) -> list[Study]:
-    def shrunk(data: str, setup: Setup, task: int, classify: bool) -> Study:
+    def shrunk(data: str, setup: Setup, task: int, classify: bool, **settings: str) -> Study:
         probes, head = (
             ("features", "accuracy")[: 1 + classify],
             "softmax" if classify else "sigmoid",
         )
         weights = [0.0, 1e-5, 1e-4, 1e-3, 1e-2, 1e-1]
         rows = [
-            Row(f"{weight:g}", "shrink", {"weight": weight}, network={"head": head}, probes=probes)
+            Row(
+                f"{weight:g}",
+                "shrink",
+                {"weight": weight, **settings},
+                network={"head": head},
+                probes=probes,
+            )
             for weight in weights
         ]
         suffix = ": classification" if classify else ": regression"
@@ -86,11 +92,16 @@ def figure1_studies(scale: Scale) -> list[Study]:
             data, replace(setup, trials=1).with_recipe(checkpoints=1), rows, task, suffix=suffix
         )
 
+    sprites = scale.sprites
+    if sprites.network.encoder == "convnet":
+        sprites = replace(
+            sprites, network=replace(sprites.network, encoder="resnet12", widths=(8, 16, 32))
+        )
     return [
         shrunk("office31", scale.photos, 1, classify=True),
         shrunk("mpi3d", scale.photos, 0, classify=False),
-        shrunk("sprite_shapes", scale.sprites, 2, classify=True),
-        shrunk("dsprites", scale.sprites, 2, classify=False),
+        shrunk("sprite_shapes", sprites, 2, classify=True, batch_norm="target"),
+        shrunk("dsprites", sprites, 2, classify=False, batch_norm="target"),
         *feature_studies(scale),
     ]
 

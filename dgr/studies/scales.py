@@ -45,7 +45,6 @@ def _laptop() -> Scale:
     recipe = Recipe(300, learning_rate=1e-2, checkpoints=2, evaluation_rows=1000)
     adaptation = Setup(
         NetworkSpec("convnet", (16, 32, 64, 512), mixed_precision=False),
-        # At a higher rate RSD switches off all but a batch's worth of units, and so reaches 0.
         replace(recipe, batch_size=36, learning_rate=3e-3, evaluation_rows=600),
         size=32,
         rows=6000,
