@@ -6,6 +6,7 @@
 __all__ = ['PALETTE', 'STYLE', 'panels', 'draw_line', 'draw_bars', 'share_legend', 'save_figure']
 
 # %% ../../nbs/reporting/06_plots.ipynb #54e4dfe2
+import logging
 import math
 from collections.abc import Mapping
 from pathlib import Path
@@ -70,4 +71,5 @@ def share_legend(figure: Figure, axis: Axes) -> None:
 def save_figure(figure: Figure, stem: Path) -> None:
     stem.parent.mkdir(parents=True, exist_ok=True)
     figure.savefig(stem.with_suffix(".png"), dpi=160)
+    logging.getLogger("fontTools").setLevel(logging.ERROR)  # it warns of the maths fonts' dates
     figure.savefig(stem.with_suffix(".pdf"), metadata={"CreationDate": None})

@@ -65,9 +65,18 @@ def table2_studies(scale: Scale) -> list[Study]:
         row("mamr", "MAMR-P"),
     ]
     rows = [*_CONTROLS, *forms]
+    # MAMR's loss sees one source in a step and ERM's all four, so short runs favour ERM.
+    longer = [
+        Row(
+            f"{title}, four times the steps",
+            method,
+            recipe={"steps": 4 * scale.images.recipe.steps},
+        )
+        for title, method in {"ERM": "erm", "MAMR-P": "mamr"}.items()
+    ]
     return [
         *(_study(data, scale.faces, rows) for data in ("cacd", "utkface")),
-        _study("sprite_intervals", scale.images, rows),
+        _study("sprite_intervals", scale.images, rows + longer),
     ]
 
 # %% ../../nbs/studies/03_generalization.ipynb #481cffb3
