@@ -35,7 +35,6 @@ class ShrinkSettings(AlignmentSettings):
 
 class Shrink(Alignment):
     settings: ShrinkSettings
-    needs = ()
 
     def objective(self, batch: Batch) -> Terms:
         features = self.network.features(batch.inputs)

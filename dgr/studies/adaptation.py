@@ -114,6 +114,8 @@ def figure8_studies(scale: Scale) -> list[Study]:
         row("rsd_bmp", f"γ {weight:g}", mismatch_weight=weight)
         for weight in (1e-5, 1e-4, 1e-3, 1e-2)
     ]
+    if scale.sprites.network.encoder == "convnet":
+        rows = [replace(r, settings={**r.settings, "batch_norm": "target"}) for r in rows]
     return [
         *feature_studies(scale),
         _study("dsprites", replace(scale.sprites, trials=1), rows, 1, suffix=": weights"),
