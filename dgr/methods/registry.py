@@ -56,7 +56,7 @@ METHODS = {  # name: (its row in a table, "module.Class" under dgr.methods)
 }
 
 
-def method_class(name: str) -> "type[Method]":
+def method_class(name: str) -> type["Method"]:
     module, kind = choose("method", name, METHODS)[1].split(".")
     return getattr(importlib.import_module(f"dgr.methods.{module}"), kind)
 
