@@ -47,12 +47,10 @@ def _scale_change(method: str) -> Ratios:
 
 
 def _rsd_by_task(result: Result) -> pd.Series:
-    to_noisy, to_scream = (
-        (result.by_seed("rsd", task)["RSD+BMP"] for task in result.tasks[:2])
-        if len(result.tasks) > 1
-        else (pd.Series([math.nan]),) * 2
-    )
-    return to_noisy / to_scream
+    histories = result.cells.query("row == 'RSD+BMP'").set_index(["seed", "task"])["history"]
+    last = histories.map(lambda history: history[-1]["target"]["rsd"], na_action="ignore").unstack()
+    to_noisy, to_scream = last.reindex(columns=["Color → Noisy", "Color → Scream"]).T.to_numpy()
+    return pd.Series(to_noisy / to_scream)
 
 
 _ABOVE = 1.1, math.inf
@@ -145,7 +143,7 @@ def _table_claims(item: str, paper: str) -> list[Claim]:
         claim("RSD+BMP beats source only", "Source only"),
         claim("RSD+BMP beats every baseline", *baselines),
         claim("BMP improves on RSD", "RSD"),
-        claim("The gain is the loss's: RSD+BMP beats a target pass", "Target pass"),
+        claim("RSD+BMP beats a target pass with no penalty", "Target pass"),
     ]
 
 
