@@ -37,7 +37,8 @@ def _mpi3d_domain(name: str, size: int, rows: int | None, seed: int) -> Domain:
             for block in stream_array(path, "images", (64, 64, 3)):
                 pixels.write(block.tobytes())
 
-    images = map_images(cached([path], "mpi3d", build) / "pixels", 64)
+    file = cached([path], "mpi3d", build) / "pixels"
+    images = map_images(file, 64)
     if len(images) % 1600:
         raise ValueError(
             f"{path} holds {len(images):,} images, not whole 40 x 40 sweeps of the arm."
@@ -47,9 +48,11 @@ def _mpi3d_domain(name: str, size: int, rows: int | None, seed: int) -> Domain:
     if rows is None:
         return domain
     domain = domain.sample(rows, seed)
+    # A read maps up to 2 MB around each image, so a new map for each chunk keeps memory low.
+    chunks = (map_images(file, 64)[part] for part in domain.rows.split(256))
     shrunk = [
         functional.interpolate(chunk.movedim(3, 1), min(size, 64), mode="bilinear", antialias=True)
-        for chunk in domain.chunks(1024)
+        for chunk in chunks
     ]
     pixels = torch.cat(shrunk).movedim(1, 3).contiguous()
     return replace(domain, store=pixels, rows=torch.arange(len(domain)))
