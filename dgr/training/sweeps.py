@@ -61,6 +61,8 @@ def workers(runs: int, scheduler: str | None = None) -> Iterator[Executor]:
         **dict.fromkeys(["OMP_NUM_THREADS", "MKL_NUM_THREADS", "OPENBLAS_NUM_THREADS"], "1"),
         # glibc otherwise hands each large activation back to the system, and faults it in again.
         **dict.fromkeys(["MALLOC_MMAP_THRESHOLD_", "MALLOC_TRIM_THRESHOLD_"], str(2**30)),
+        # loky would take a loaded data set for a leak, and restart the worker without its GPU.
+        "LOKY_MAX_MEMORY_LEAK_SIZE": "1e15",
     }
     pool = loky.ProcessPoolExecutor(
         min(count, runs), initializer=_start_worker, initargs=(gpus, os.getpid()), env=environment
