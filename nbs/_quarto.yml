@@ -5,6 +5,8 @@ format:
   html:
     theme: cosmo
     toc: true
+    grid:
+      body-width: 1000px
 
 website:
   navbar:

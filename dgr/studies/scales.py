@@ -106,7 +106,7 @@ def _reduced(steps: float, **changes: Any) -> Scale:
 
 SCALES = {
     "smoke": _reduced(0.02, tasks=1, rows=300),
-    "quick": _reduced(0.5),
+    "quick": _reduced(0.4),
     "laptop": _laptop(),
     "paper": _paper(),
 }
