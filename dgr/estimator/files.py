@@ -12,7 +12,7 @@ from typing import Any
 
 import pandas as pd
 
-from .inputs import holds_image_paths
+from ..data.inputs import holds_image_paths
 from .reading import read_table
 from ..names import choose
 

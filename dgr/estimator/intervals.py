@@ -12,7 +12,7 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy import special
 
-# %% ../../nbs/estimator/08_intervals.ipynb #e4cdc12f
+# %% ../../nbs/estimator/08_intervals.ipynb #14a9cd4a
 class Calibration:
     """Quantiles of `(rows, outputs)` held-out errors. It keeps no row."""
 
@@ -20,12 +20,14 @@ class Calibration:
         sizes = np.bincount(groups)
         weights, self.sites, self.rows = 1 / sizes[groups], len(sizes), len(groups)
         levels = np.linspace(0, 1, 1001)
-        self.quantiles = np.stack(
+        quantiles = np.stack(
             [
                 np.quantile(abs(column), levels, weights=weights, method="inverted_cdf")
                 for column in errors.T
             ]
         )
+        fractions, exponents = np.frexp(quantiles)
+        self.quantiles = np.ldexp(np.ceil(32 * fractions) / 32, exponents)
         means = np.stack([np.bincount(groups, column) / sizes for column in errors.T], axis=1)
         self.share = np.mean(means**2, axis=0) / np.average(
             errors**2, axis=0, weights=weights

@@ -22,7 +22,7 @@ import pyarrow as pa
 from pyarrow import csv as arrow_csv
 from python_calamine import CalamineError
 
-from .cells import as_text, typed
+from ..data.cells import as_text, typed
 from ..names import choose
 
 # %% ../../nbs/estimator/02_reading.ipynb #212c429c
