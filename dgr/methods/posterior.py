@@ -11,7 +11,7 @@ import math
 import torch
 from torch import Tensor, nn
 
-# %% ../../nbs/methods/ours/01_posterior.ipynb #6618dac7
+# %% ../../nbs/methods/ours/01_posterior.ipynb #e18b00b0
 BINS = 48
 
 
@@ -39,6 +39,13 @@ class Posterior(nn.Module):
         super().__init__()
         for name, value in {"prior": prior + 1e-6, "noise": noise, "edges": edges}.items():
             self.register_buffer(name, value.detach().double())
+
+    def merge_equal_bins(self) -> None:
+        """Drop each edge at which no label's prior changes. The mean stays, and costs less."""
+        changes = self.prior.diff().ne(0).any(dim=0)
+        always = changes.new_ones(1)
+        self.prior = self.prior[:, torch.cat([always, changes])]
+        self.edges = self.edges[torch.cat([always, changes, always])]
 
     def standard(self, centres: Tensor) -> Tensor:
         reach = 5 * self.noise  # much further outside the range, every mass would round to 0
