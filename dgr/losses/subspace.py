@@ -5,8 +5,7 @@
 # %% auto #0
 __all__ = ['damped_eigh', 'nan_unless_finite', 'subspace_terms', 'unsquared', 'rsd', 'bmp']
 
-# %% ../../nbs/losses/01_subspace.ipynb #995c4b58
-import math
+# %% ../../nbs/losses/01_subspace.ipynb #6db6a611
 from collections.abc import Sequence
 from typing import Any
 
@@ -14,18 +13,25 @@ import torch
 from torch import Tensor, nn
 from torch.autograd.function import once_differentiable
 
-# %% ../../nbs/losses/01_subspace.ipynb #8b9d5284
-_NULL = 1e-6  # a singular value, cosine or sine below this share of the largest counts as zero
+# %% ../../nbs/losses/01_subspace.ipynb #e5c86941
+def _eigh(matrices: Tensor) -> tuple[Tensor, Tensor]:
+    """Weakest first. Entries that are not finite are read as 0, as LAPACK may raise on them."""
+    return torch.linalg.eigh(matrices.nan_to_num(0, 0, 0))
+
+
+def _inverse_gaps(own: Tensor, every: Tensor) -> Tensor:
+    """F, from a column of eigenvalues and a row of all of them."""
+    gaps = own - every
+    sizes = (own + every).add(every.amax(-1, keepdim=True), alpha=1e-9)
+    return gaps / (gaps * gaps).add(sizes * sizes, alpha=1e-10).clamp(min=1e-300)
 
 
 class _DampedEigh(torch.autograd.Function):
-    """Eigenvalues and eigenvectors of symmetric matrices, largest first."""
-
     generate_vmap_rule = True
 
     @staticmethod
     def forward(matrix: Tensor) -> tuple[Tensor, Tensor]:
-        values, vectors = torch.linalg.eigh(-matrix)
+        values, vectors = _eigh(-matrix)
         return -values, vectors
 
     @staticmethod
@@ -36,45 +42,227 @@ class _DampedEigh(torch.autograd.Function):
     @once_differentiable
     def backward(context: Any, by_values: Tensor, by_vectors: Tensor) -> Tensor:
         values, vectors = context.saved_tensors
-        gap = values[..., None, :] - values[..., None]
-        blur = (
-            1e-5 * (values[..., None, :].abs() + values[..., None].abs())
-            + 1e-14 * values[..., :1, None]
-        )
-        inner = (vectors.mT @ by_vectors) * gap / (gap.square() + blur.square()).clamp(min=1e-300)
-        return vectors @ (inner + by_values.diag_embed()) @ vectors.mT
+        turns = (vectors.mT @ by_vectors) * _inverse_gaps(values[..., None], values[..., None, :])
+        return vectors @ (by_values.diag_embed() - turns) @ vectors.mT
 
 
 def damped_eigh(matrix: Tensor) -> tuple[Tensor, Tensor]:
-    """`torch.linalg.eigh` in falling order, with a finite gradient at repeated eigenvalues.
+    """`torch.linalg.eigh` of Gram matrices in falling order, with a gradient that is always finite.
 
-    Non-finite entries are read as 0, because LAPACK may raise: add `nan_unless_finite`.
+    Entries that are not finite are read as 0, so add `nan_unless_finite` to the loss.
     """
-    return _DampedEigh.apply(matrix.nan_to_num(0, 0, 0))
+    return _DampedEigh.apply(matrix)
 
 
 def nan_unless_finite(values: Tensor) -> Tensor:
     """0 if every value is finite and NaN otherwise, found without waiting for the device."""
     return 0 * values.detach().sum()
 
-# %% ../../nbs/losses/01_subspace.ipynb #6497a5bd
-def _whitening(grams: Tensor, rank: int | None) -> tuple[Tensor, Tensor]:
-    """W such that `W @ batch` is an orthonormal basis, then rows of zeros; and the batch's rank."""
-    strengths, mixes = damped_eigh(grams)
-    if rank is not None:
-        strengths, mixes = strengths[:, :rank], mixes[..., :rank]
-    live = strengths > _NULL**2 * strengths[:, :1]
-    return mixes.mT * torch.where(live, strengths, math.inf).rsqrt()[..., None], live.sum(dim=1)
+# %% ../../nbs/losses/01_subspace.ipynb #2e6189aa
+_NULL = 1e-6  # a singular value, cosine or sine below this share of the largest counts as zero
 
 
-class _BoundedGradient(torch.autograd.Function):
-    """The identity, with a gradient that fits in float16."""
+def _ordered_whitening(grams: Tensor) -> tuple[Tensor, Tensor]:
+    """W, and a column of the eigenvalues that belong to its rows, weakest first."""
+    strengths, axes = _eigh(grams)
+    strengths = strengths.unsqueeze(2)
+    null = strengths <= _NULL**2 * strengths[:, -1:]
+    return axes.mT * strengths.rsqrt().masked_fill_(null, 0), strengths
+
+
+def _quick_whitening(grams: Tensor, traces: Tensor) -> Tensor:
+    """W for a basis in no particular order."""
+    factor, failed = torch.linalg.cholesky_ex(grams)
+    identity = torch.eye(grams.shape[1], dtype=grams.dtype, device=grams.device)
+    whiten = torch.linalg.solve_triangular(factor, identity, upper=False)
+    accurate = ((whiten * whiten).sum((1, 2)) * traces < 1e8) & failed.logical_not()
+    if accurate.all():
+        return whiten
+    return whiten.where(accurate[:, None, None], _ordered_whitening(grams)[0])
+
+# %% ../../nbs/losses/01_subspace.ipynb #4137f07a
+class _Bases:
+    """Orthonormal bases from `(count, rows, rows)` Gram matrices."""
+
+    def __init__(self, grams: Tensor, rank: int | None, ordered: bool) -> None:
+        traces = grams.diagonal(0, 1, 2).sum(1)
+        self.strengths: Tensor | None = None
+        if ordered or rank or not grams.is_cpu:
+            self.whiten, self.strengths = _ordered_whitening(grams)
+        else:
+            self.whiten = _quick_whitening(grams, traces)
+        self.leading = slice(-rank if rank else 0, None)
+        self.kept = self.whiten[:, self.leading]
+        self.weakness = (self.kept * self.kept).sum(2, keepdim=True) * traces.view(-1, 1, 1)
+
+    def backward(self, by_multiples: Tensor) -> Tensor:
+        """Twice the gradient for the Gram matrices, from the kept rows of S."""
+        if self.strengths is None:
+            by_change = -by_multiples
+        else:
+            own, every = self.strengths[:, self.leading], self.strengths.mT
+            by_change = by_multiples * (_inverse_gaps(own, every) * (own + every) - 1.0)
+        return self.kept.mT.bmm(by_change).bmm(self.whiten)
+
+# %% ../../nbs/losses/01_subspace.ipynb #bf43c16a
+_ROUNDING = 1e-15  # a few times the precision of float64
+
+
+class _Angles:
+    """The principal angles of `(count, rank, rank)` overlaps, widest first, as columns."""
+
+    def __init__(self, overlap: Tensor, source_weakness: Tensor, target_weakness: Tensor) -> None:
+        squared_cosines, vectors = _eigh(overlap.bmm(overlap.mT))
+        self.squared_cosines, self.source = squared_cosines.unsqueeze(2), vectors.mT
+        self.shadows = self.source.bmm(overlap)
+        weakness = (self.source * self.source).bmm(source_weakness)
+        weakness.baddbmm_(self.shadows * self.shadows, target_weakness)
+        squared_sines = 1.0 - self.squared_cosines
+        rounded = squared_sines < (_ROUNDING * weakness).clamp_(min=_NULL**2)
+        # There are as many angles as the smaller rank, and a null direction has no weakness.
+        absent = (source_weakness * target_weakness).logical_not()
+        self.sines = squared_sines.masked_fill_(rounded | absent, 0).sqrt_()
+        self.nan_unless_finite = 0.0 * weakness
+
+    def backward(self, by_distance: Tensor) -> Tensor:
+        """RSD's gradient for the shadows."""
+        return self.shadows * (-by_distance * self.sines.reciprocal().nan_to_num_(0, 0, 0))
+
+# %% ../../nbs/losses/01_subspace.ipynb #016aad5f
+class _Mismatch:
+    """The differences that BMP squares and adds up."""
+
+    def __init__(self, angles: _Angles) -> None:
+        self.angles, squared = angles, angles.squared_cosines
+        self.secants = squared.rsqrt().masked_fill_(squared <= _NULL**2, 0)
+        self.target = angles.shadows * self.secants
+        self.differences = angles.source.abs() * self.secants.sign() - self.target.abs()
+
+    def backward(self, by_mismatch: Tensor) -> Tensor:
+        """BMP's gradient for the shadows, including what it gains by turning the source's mixes."""
+        source, shadows = self.angles.source, self.angles.shadows
+        by_differences = self.differences * (2.0 * by_mismatch)
+        by_source = by_differences * source.sign()
+        by_shadows = by_differences * shadows.sign() * -self.secants
+        gains = by_source.bmm(source.mT).baddbmm_(by_shadows, shadows.mT)
+        squared = self.angles.squared_cosines
+        turns = (gains - gains.mT) * _inverse_gaps(squared, squared.mT)
+        along = (by_shadows * self.target).sum(2, keepdim=True)
+        return by_shadows.addcmul_(along, self.target, value=-1).baddbmm_(turns, shadows)
+
+# %% ../../nbs/losses/01_subspace.ipynb #a42af7f9
+class _Pairs:
+    """Moves matrices from the domains to the pairs of domains, and their gradients back."""
+
+    def __init__(self, domains: int, members: int, device: torch.device) -> None:
+        self.domains, self.members = domains, members
+        self.indices = torch.triu_indices(domains, domains, 1, device=device)
+
+    def sides(self, values: Tensor) -> Sequence[Tensor]:
+        """Each pair's source, and each pair's target."""
+        if self.domains == 2:
+            return values.chunk(2)
+        values = values.unflatten(0, (self.domains, self.members))
+        return [values.index_select(0, side).flatten(0, 1) for side in self.indices]
+
+    def add_products(self, totals: Tensor, by_pair: Tensor, *factors: Tensor) -> Tensor:
+        """Each source gains `by_pair @ factors[0]`, and each target `by_pair.mT @ factors[1]`."""
+        for side, left, right in zip(range(2), (by_pair, by_pair.mT), factors):
+            if self.domains == 2:
+                totals.narrow(0, side * self.members, self.members).baddbmm_(left, right)
+            else:
+                products = left.bmm(right).unflatten(0, (self.indices.shape[1], self.members))
+                totals.unflatten(0, (self.domains, -1)).index_add_(0, self.indices[side], products)
+        return totals
+
+# %% ../../nbs/losses/01_subspace.ipynb #b3fb780e
+class _Comparison:
+    """Both terms for `(domains, *stack, rows, width)` features, and their gradient."""
+
+    def __init__(self, batches: Tensor, rank: int | None, with_mismatch: bool) -> None:
+        self.shape = batches.shape
+        self.pairs = pairs = _Pairs(self.shape[0], self.shape[1:-2].numel(), batches.device)
+        rows = batches.new_empty(self.shape, dtype=torch.float64)  # autocast leaves float64 alone
+        self.rows = rows = rows.copy_(batches).flatten(0, -3)
+        self.batches = source, target = pairs.sides(rows)
+        self.bases = _Bases(rows.bmm(rows.mT), rank, ordered=with_mismatch)
+        self.whitenings = to_source, to_target = pairs.sides(self.bases.whiten)
+        self.overlap = to_source.bmm(source.bmm(target.mT)).bmm(to_target.mT)
+        kept = self.overlap[:, self.bases.leading, self.bases.leading]
+        self.angles = _Angles(kept, *pairs.sides(self.bases.weakness))
+        self.mismatch = _Mismatch(self.angles) if with_mismatch else None
+
+    def terms(self) -> tuple[Tensor, Tensor]:
+        """RSD and BMP, each of shape `(pairs, *stack)`."""
+        mismatch = self.angles.nan_unless_finite
+        distance = self.angles.sines + mismatch
+        if self.mismatch:
+            mismatch = mismatch.addcmul(self.mismatch.differences, self.mismatch.differences)
+        pairs = (self.pairs.indices.shape[1], *self.shape[1:-2])
+        return distance.unflatten(0, pairs).sum((-2, -1)), mismatch.unflatten(0, pairs).sum(
+            (-2, -1)
+        )
+
+    def backward(self, by_distance: Tensor, by_mismatch: Tensor) -> Tensor:
+        by_shadows = self.angles.backward(by_distance.reshape(-1, 1, 1))
+        if self.mismatch:
+            by_shadows += self.mismatch.backward(by_mismatch.reshape(-1, 1, 1))
+        by_overlap, leading = self.angles.source.mT.bmm(by_shadows), self.bases.leading
+        by_multiples = self.rows.new_zeros(self.bases.kept.shape)
+        extended = self.overlap[:, :, leading].mT, self.overlap[:, leading]
+        by_grams = self.bases.backward(self.pairs.add_products(by_multiples, by_overlap, *extended))
+        (source, target), (to_source, to_target) = self.batches, self.whitenings
+        by_products = to_source[:, leading].mT.bmm(by_overlap).bmm(to_target[:, leading])
+        by_rows = by_grams.lerp(by_grams.mT, 0.5).bmm(self.rows)
+        return self.pairs.add_products(by_rows, by_products, target, source).view(self.shape)
+
+# %% ../../nbs/losses/01_subspace.ipynb #8f8ffeb5
+class _SubspaceTerms(torch.autograd.Function):
+    @staticmethod
+    def forward(batches: Tensor, rank: int | None, with_mismatch: bool) -> tuple[Any, ...]:
+        comparison = _Comparison(batches, rank, with_mismatch)
+        return *comparison.terms(), comparison
+
+    @staticmethod
+    def setup_context(context: Any, inputs: Any, output: tuple[Any, ...]) -> None:
+        context.comparison = output[2]
+
+    @staticmethod
+    @once_differentiable
+    def backward(context: Any, *by_outputs: Tensor) -> tuple[Tensor, None, None]:
+        if context.comparison is None:
+            raise NotImplementedError("Differentiate RSD and BMP outside torch.vmap, not inside.")
+        return context.comparison.backward(*by_outputs[:2]), None, None
+
+    @staticmethod
+    def vmap(info: Any, axes: Sequence[int], batches: Tensor, *options: Any) -> tuple[Any, ...]:
+        distance, mismatch, _ = _SubspaceTerms.apply(batches.movedim(axes[0], 1), *options)
+        return (distance, mismatch, None), (1, 1, None)
+
+
+def subspace_terms(
+    batches: Tensor, rank: int | None = None, with_mismatch: bool = True
+) -> tuple[Tensor, Tensor]:
+    """RSD and BMP of each pair among `(domains, batch, width)` features, as two float64 vectors.
+
+    `rank` keeps only that many leading directions of each batch. BMP is 0 unless it is asked for.
+    """
+    return _SubspaceTerms.apply(batches, rank, with_mismatch)[:2]
+
+
+def unsquared(mismatch: Tensor) -> Tensor:
+    """The square root of BMP, with a gradient of 0 where BMP vanishes."""
+    return mismatch.masked_fill(mismatch <= _NULL**2, 0).sqrt()
+
+# %% ../../nbs/losses/01_subspace.ipynb #f977d40b
+class _FromHalf(torch.autograd.Function):
+    """float16 to float32, with a gradient that stays within float16, which ends at 65,504."""
 
     generate_vmap_rule = True
 
     @staticmethod
     def forward(values: Tensor) -> Tensor:
-        return values.clone()
+        return values.float()
 
     @staticmethod
     def setup_context(context: Any, inputs: Any, output: Tensor) -> None:
@@ -85,88 +273,32 @@ class _BoundedGradient(torch.autograd.Function):
         return gradient.clamp(-1e4, 1e4)
 
 
-def subspace_terms(
-    batches: Tensor, rank: int | None = None, with_mismatch: bool = True
-) -> tuple[Tensor, Tensor]:
-    """RSD and BMP of each pair among `(domains, batch, width)` features, as two float64 vectors.
-
-    `rank` keeps only that many leading directions of each batch. BMP is 0 unless it is asked for.
-    """
-    pairs = torch.triu_indices(len(batches), len(batches), 1, device=batches.device)
-
-    def sides(values: Tensor) -> Sequence[Tensor]:
-        return (
-            values.split(1)
-            if len(values) == 2
-            else [values.index_select(0, side) for side in pairs]
-        )
-
-    batches = batches.double()  # autocast leaves float64 alone
-    (source, target), differentiate = sides(batches), torch.is_grad_enabled()
-    # Without truncation or BMP, nothing depends on which basis of a subspace is used.
-    ordered = with_mismatch or rank is not None
-    with torch.set_grad_enabled(differentiate and ordered):
-        grams = batches @ batches.mT
-        whiten, ranks = _whitening(grams, rank)
-        to_source, to_target = sides(whiten)
-    with torch.set_grad_enabled(differentiate and with_mismatch):
-        overlap = to_source @ (source @ target.mT) @ to_target.mT
-        squared, left = damped_eigh(overlap @ overlap.mT)
-        paired = (squared > _NULL**2)[:, None]
-        # Deriving one factor of Eq. 4 from the other keeps them matched when angles repeat.
-        left = left * paired
-        right = overlap.mT @ left * torch.where(paired, squared[:, None], math.inf).rsqrt()
-        mismatch = broken = nan_unless_finite(grams)
-        if with_mismatch:
-            mismatch = (left.abs() - right.abs()).square().sum(dim=(1, 2)) + broken
-
-    with torch.no_grad():
-        # `far` mixes target rows into principal vectors, and `near` source rows into their shadows.
-        shadow = (overlap @ right).mT
-        near, far = shadow @ to_source, right.mT @ to_target
-        principal = far @ target
-        residual = torch.baddbmm(principal, near, source, alpha=-1)
-        sines = residual.norm(dim=2, keepdim=True)
-        sines *= sines > _NULL
-        right_angles = (torch.minimum(*sides(ranks)) - paired.sum(dim=(1, 2))).clamp(min=0)
-        distance = sines.sum(dim=(1, 2)) + right_angles + broken
-        by_near = residual.div_(torch.where(sines > 0, -sines, math.inf))
-        by_far = principal.mul_(-sines).sub_(by_near)
-        slopes, inputs = [near.mT @ by_near, far.mT @ by_far], [source, target]
-        if rank is not None:  # the leading directions can also turn within their batch
-            slopes += [shadow.mT @ by_near @ source.mT, right @ by_far @ target.mT]
-            inputs += [to_source, to_target]
-    for slope, values in zip(slopes, inputs):
-        distance = distance + (slope * (values - values.detach())).sum(dim=(1, 2))
-    return distance, mismatch
+def _reduced(batch: Tensor) -> Tensor:
+    """The same subspace, in no more rows than columns, and with squares that fit in float64."""
+    if batch.dtype == torch.float64:
+        batch = batch / batch.detach().abs().max().clamp(min=1e-300)
+    elif batch.dtype != torch.float32:
+        batch = _FromHalf.apply(batch) if batch.dtype == torch.float16 else batch.double()
+    if batch.shape[0] > batch.shape[1]:
+        batch = batch.double()
+        batch = torch.linalg.qr(batch.detach()).Q.T @ batch
+    return batch
 
 
-def unsquared(mismatch: Tensor) -> Tensor:
-    """The square root of BMP, with slope 0 where BMP vanishes."""
-    return mismatch.clamp(min=_NULL**2).sqrt() * (mismatch > _NULL**2)
-
-# %% ../../nbs/losses/01_subspace.ipynb #8cd8d0a7
 def _comparable(source: Tensor, target: Tensor) -> Tensor:
-    """Two batches as one `(2, rows, width)` float64 tensor, each with its largest entry at 1."""
+    """Two batches as one `(2, rows, width)` tensor."""
     if source.ndim != 2 or source.shape[1:] != target.shape[1:] or 0 in source.shape + target.shape:
         raise ValueError(
             "Expected two non-empty (batch, width) tensors of equal width, "
             f"not {tuple(source.shape)} and {tuple(target.shape)}."
         )
-    both = []
-    for features in (source, target):
-        batch = features.double()
-        if features.dtype == torch.float16:
-            batch = _BoundedGradient.apply(batch)
-        if features.dtype == torch.float64:  # the square of any narrower float fits as it is
-            batch = batch / batch.detach().abs().max().clamp(min=1e-300)
-        if batch.shape[0] > batch.shape[1]:
-            batch = torch.linalg.qr(batch.detach()).Q.T @ batch
-        both.append(batch)
-    rows = max(map(len, both))
-    return torch.stack([nn.functional.pad(batch, (0, 0, 0, rows - len(batch))) for batch in both])
+    both = [_reduced(source), _reduced(target)]
+    if both[0].shape != both[1].shape:
+        rows = max(map(len, both))
+        both = [nn.functional.pad(batch, (0, 0, 0, rows - len(batch))) for batch in both]
+    return torch.stack(both)
 
-
+# %% ../../nbs/losses/01_subspace.ipynb #40fd0616
 def rsd(source: Tensor, target: Tensor) -> Tensor:
     """Representation Subspace Distance between two `(batch, width)` tensors: Eq. 3.
 
