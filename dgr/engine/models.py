@@ -28,7 +28,7 @@ class Model(Protocol):
 def clipped(inputs: Tensor) -> Tensor:
     return inputs.clamp(-10, 10) if inputs.ndim == 2 else inputs
 
-# %% ../../nbs/engine/05_models.ipynb #8a38db7f
+# %% ../../nbs/engine/05_models.ipynb #dd6ab759
 class NetworkModel:
     """A trained predictor. It takes `module` over, and changes it."""
 
@@ -36,6 +36,12 @@ class NetworkModel:
         layers = list(module.cpu().eval().modules())
         self.precise = not any(isinstance(layer, OwnEncoder | Pixels) for layer in layers)
         self.module = module.double() if self.precise else module
+        # A kernel is chosen by the layout of its weights, which a saved model does not keep.
+        for weight in module.parameters():
+            weight.data, weight.grad = (
+                weight.data.clone(memory_format=torch.contiguous_format),
+                None,
+            )
         for layer in layers:
             if isinstance(layer, Posterior):
                 layer.merge_equal_bins()

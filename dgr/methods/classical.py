@@ -55,7 +55,7 @@ class Trees:
         table = _as_table(inputs)
         return np.stack([forest.predict(table) for forest in self.forests], axis=1)
 
-# %% ../../nbs/methods/classical/02_classical.ipynb #df301605
+# %% ../../nbs/methods/classical/02_classical.ipynb #97eb0615
 def _ridge(table: Table, labels: Values, seed: int) -> Linear:
     from sklearn.linear_model import RidgeCV
 
@@ -76,11 +76,12 @@ def _lasso(table: Table, labels: Values, seed: int) -> Linear:
 
 
 def _trees(table: Table, labels: Values, seed: int) -> Trees:
-    return Trees(fit_forests(table, labels, bins=127, random_state=seed))
+    bins = 63 if len(table) <= 20_000 else 255
+    return Trees(fit_forests(table, labels, bins, random_state=seed))
 
 
 def _smooth_trees(table: Table, labels: Values, seed: int) -> Trees:
-    options = {"max_iter": 250, "learning_rate": 0.05, "max_leaf_nodes": 12, "max_features": 0.3}
+    options = {"max_iter": 180, "learning_rate": 0.075, "max_leaf_nodes": 10, "max_features": 0.3}
     return Trees(fit_forests(table, labels, 63, min_samples_leaf=10, random_state=seed, **options))
 
 # %% ../../nbs/methods/classical/02_classical.ipynb #abe4c6d4
