@@ -28,7 +28,7 @@ class Model(Protocol):
 def clipped(inputs: Tensor) -> Tensor:
     return inputs.clamp(-10, 10) if inputs.ndim == 2 else inputs
 
-# %% ../../nbs/engine/05_models.ipynb #dd6ab759
+# %% ../../nbs/engine/05_models.ipynb #eab273f0
 class NetworkModel:
     """A trained predictor. It takes `module` over, and changes it."""
 
@@ -56,11 +56,15 @@ class NetworkModel:
         moved = self._worth_moving(inputs, torch.device(device))
         module = copy.deepcopy(self.module).to(device) if moved else self.module
         size = 128 if inputs.ndim > 2 else 65_536 if moved else 2048
-        parts = []
-        for chunk in inputs.split(size):
-            chunk = clipped(chunk.to(device if moved else "cpu"))
-            parts.append(module(chunk.double() if self.precise else chunk))
-        return torch.cat(parts).cpu().double().numpy()
+        # One output is filled in: a list of small results would keep freed memory from reuse.
+        outputs = torch.empty(0)
+        for start in range(0, max(len(inputs), 1), size):
+            chunk = clipped(inputs[start : start + size].to(device if moved else "cpu"))
+            part = module(chunk.double() if self.precise else chunk)
+            if start == 0:
+                outputs = part.new_empty(len(inputs), part.shape[1])
+            outputs[start : start + size] = part
+        return outputs.cpu().double().numpy()
 
 # %% ../../nbs/engine/05_models.ipynb #add1b994
 @dataclass(frozen=True, eq=False)

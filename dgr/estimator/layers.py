@@ -117,7 +117,7 @@ def _own_encoder(name: str, tensors: dict[str, Any], encoder: nn.Module | None) 
         raise Refusal(f"The encoder is not like the {name} that was saved. {error}") from error
     return module
 
-# %% ../../nbs/estimator/03_layers.ipynb #df7a588f
+# %% ../../nbs/estimator/03_layers.ipynb #74f27acb
 def rebuild(description: Mapping[str, Any], encoder: nn.Module | None = None) -> nn.Module:
     """A module for prediction. `encoder` supplies the code of one that was stored as weights."""
     tensors = {
@@ -139,7 +139,7 @@ def rebuild(description: Mapping[str, Any], encoder: nn.Module | None = None) ->
         for name in ("factors", "weight"):
             module.register_buffer(name, tensors[name])
     if "bias" in tensors and tensors["bias"] is None:
-        module.register_parameter("bias", tensors.pop("bias"))
+        module.register_parameter("bias", None)
     module.load_state_dict(tensors, strict=False, assign=True)  # the parts have theirs already
     if any(tensor.is_meta for tensor in module.state_dict().values()):
         raise ValueError(f"Its {tag} lacks some weights.")

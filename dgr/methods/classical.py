@@ -18,8 +18,9 @@ from torch.nn import functional
 from .trees import Forest, fit_forests
 from ..names import choose
 
-# %% ../../nbs/methods/classical/02_classical.ipynb #12176a96
-Table, Values = NDArray[np.float32], NDArray[np.float64]
+# %% ../../nbs/methods/classical/02_classical.ipynb #6516de46
+Table = NDArray[np.float32]
+Values = NDArray[np.float64]
 
 
 def _as_table(inputs: Tensor) -> Table:
