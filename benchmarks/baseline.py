@@ -2,7 +2,7 @@
 
 A Dataset and a DataLoader for each domain, images decoded and resized one at a time, float32,
 default optimizers, `.item()` each step, three SVDs for RSD, and a deep copy for each meta-task.
-As a script it does one run of a sweep: `python baseline.py TABLE METHOD TARGET SEED STEPS`.
+As a script it does one run of a sweep: `python baseline.py TABLE DEVICE METHOD TARGET SEED STEPS`.
 """
 
 import copy
@@ -102,8 +102,8 @@ def mamr(
     (support, query), weights = outputs(inner[0], *pair), dict(inner.named_parameters())
     distances = torch.cdist(query, support).mean(dim=1, keepdim=True).detach()
     risk = functional.mse_loss(inner[1](support), batches[pair[0]][1])
-    slopes = torch.autograd.grad(risk, list(weights.values()), create_graph=second_order)
-    trial = {name: value - rate * slope for (name, value), slope in zip(weights.items(), slopes)}
+    gradients = torch.autograd.grad(risk, list(weights.values()), create_graph=second_order)
+    trial = {name: value - rate * g for (name, value), g in zip(weights.items(), gradients)}
     (predictions,) = outputs(lambda inputs: functional_call(inner, trial, inputs), pair[1])
     loss = (distances / distances.mean() * (predictions - batches[pair[1]][1]) ** 2).mean()
     loss.backward()
@@ -141,7 +141,7 @@ def train(
         yield loss.item()
 
 
-def run(table: str, method: str, target: int, seed: int, steps: int) -> float:
+def run(table: str, device: str, method: str, target: int, seed: int, steps: int) -> float:
     """The target's MSE, after training on four fifths of each other domain in the saved table."""
     torch.manual_seed(seed)
     random.seed(seed)
@@ -154,12 +154,12 @@ def run(table: str, method: str, target: int, seed: int, steps: int) -> float:
     def scaled(values: Tensor) -> Tensor:
         return ((values - mean) / torch.where(deviation > 1e-6, deviation, 1)).clamp(-10, 10)
 
-    model = network(mlp(inputs.shape[1], [64] * 5), 64, 1)
+    model = network(mlp(inputs.shape[1], [64] * 5), 64, 1).to(device)
     domains = [TensorDataset(scaled(x), y) for x, y in sources]
     backward = {"erm": erm, "coral": coral, "mamr": mamr}[method]
     list(train(model, domains, backward, torch.optim.Adam(model.parameters(), 3e-3), steps))
-    return functional.mse_loss(model(scaled(inputs)), labels).item()
+    return functional.mse_loss(model(scaled(inputs).to(device)).cpu(), labels).item()
 
 
 if __name__ == "__main__":
-    print(run(*sys.argv[1:3], *map(int, sys.argv[3:])))
+    print(run(*sys.argv[1:4], *map(int, sys.argv[4:])))

@@ -1,14 +1,12 @@
-"""The estimator beside its peers, and at ten times the usual size."""
+"""The estimator beside its peers, and on tables of every size."""
 
 import functools
-import resource
 import tempfile
 import warnings
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
-import loky
 import numpy as np
 import pandas as pd
 import torch
@@ -21,7 +19,17 @@ from torch.utils.data import TensorDataset
 
 import dgr
 from benchmarks import baseline
-from benchmarks.timing import Lines, race, timed, versus
+from benchmarks.auto import generated_sites, import_everything
+from benchmarks.timing import (
+    Line,
+    Lines,
+    Options,
+    in_fresh_process,
+    peak_memory,
+    race,
+    timed,
+    versus,
+)
 
 Predictor = Callable[[np.ndarray], np.ndarray]
 
@@ -61,48 +69,54 @@ def _scikit_learn(X: np.ndarray, y: np.ndarray, steps: int) -> Predictor:
         return model.fit(X, y).predict
 
 
-def _ours(X: np.ndarray, y: np.ndarray, steps: int) -> Predictor:
-    model = dgr.DomainRegressor("erm", hidden_sizes=[64] * 5, max_steps=steps)
+def _ours(X: np.ndarray, y: np.ndarray, steps: int, intervals: bool = False) -> Predictor:
+    model = dgr.DomainRegressor("erm", hidden_sizes=[64] * 5, max_steps=steps, intervals=intervals)
     return model.fit(X, y, np.arange(len(X)) % 4).predict
 
 
-def fit() -> Lines:
-    """One ERM fit: 5 layers of 64, four sites, 32 rows from each in a step"""
+def fit(options: Options) -> Lines:
     torch.manual_seed(0)
     peers = {"plain loop": _plain_loop, "skorch": _skorch, "MLPRegressor": _scikit_learn}
+    fitters = peers | {"dgr": _ours, "default": functools.partial(_ours, intervals=True)}
     X_test, y_test = generated(5000, seed=1)
-    for rows, steps in [(2560, 400), (25_600, 2000)]:
-        fits = [functools.partial(f, *generated(rows), steps) for f in [*peers.values(), _ours]]
-        seconds = race(*fits, rounds=3)
-        errors = [float(np.mean((fitted()(X_test).ravel() - y_test) ** 2)) for fitted in fits]
-        for name, spent, error in zip(peers, seconds, errors):
-            line = versus(f"{name}, {rows:,} rows, {steps} steps", spent, seconds[-1])
-            yield line | {"baseline's MSE": error, "dgr's MSE": errors[-1]}
+    predictors: dict[str, Predictor] = {}
+
+    def fit_one(name: str, *arguments: Any) -> None:
+        predictors[name] = fitters[name](*arguments)
+
+    for rows, steps in options.size([(2560, 400), (25_600, 2000)], tiny=[(256, 4)]):
+        fits = [functools.partial(fit_one, name, *generated(rows), steps) for name in fitters]
+        seconds = dict(zip(fitters, race(*fits, rounds=options.size(2, tiny=1))))
+        errors = {
+            name: float(np.mean((predict(X_test).ravel() - y_test) ** 2))
+            for name, predict in predictors.items()
+        }
+        for name in peers:
+            yield versus(
+                f"{name}, {rows:,} rows, {steps:,} steps", seconds[name], seconds["dgr"]
+            ) | {
+                "baseline's MSE": errors[name],
+                "dgr's MSE": errors["dgr"],
+                "dgr with intervals (s)": seconds["default"],
+            }
 
 
-def _write(path: Path, rows: int) -> None:
-    X, y = generated(rows)
-    table = pd.DataFrame(X[:, :28].round(4)).add_prefix("x")
-    table["kind"] = np.array(["flat", "house", "room"])[np.arange(rows) % 3]
-    table["day"] = pd.Timestamp("2024-01-01") + pd.to_timedelta(np.arange(rows) % 365, "D")
-    table.assign(y=y, site=np.arange(rows) % 10).to_csv(path, index=False)
-
-
-def _use(path: Path, with_comparison: bool) -> dict[str, Any]:
-    read_table, regressor = dgr.read_table, dgr.DomainRegressor  # imports are timed elsewhere
-    line = {"pandas.read_csv (s)": timed(lambda: len(pd.read_csv(path)))[0]}
-    line["read_table (s)"], X = timed(lambda: read_table(path))
+def _use(path: Path, with_comparison: bool) -> Line:
+    read_table, regressor, compare = dgr.read_table, dgr.DomainRegressor, dgr.compare
+    import_everything()
+    line: Line = {"`pandas.read_csv` (s)": timed(lambda: len(pd.read_csv(path)))[0]}
+    line["`read_table` (s)"], X = timed(lambda: read_table(path))
     y, sites = X.pop("y"), X.pop("site")
-    line["erm fit (s)"] = timed(lambda: regressor("erm").fit(X, y, sites))[0]
-    line["auto fit (s)"], model = timed(lambda: regressor().fit(X, y, sites))
-    line["auto predict (s)"] = timed(lambda: model.predict(X))[0]
-    line["compare (s)"] = timed(lambda: dgr.compare(X, y, sites))[0] if with_comparison else ""
-    return line | {"peak memory (GB)": resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 2**20}
+    line["`erm` fit (s)"] = timed(lambda: regressor("erm").fit(X, y, sites))[0]
+    line["`auto` fit (s)"], model = timed(lambda: regressor().fit(X, y, sites))
+    line["`auto` predict (s)"] = timed(lambda: model.predict(X))[0]
+    line["`compare` (s)"] = timed(lambda: compare(X, y, sites))[0] if with_comparison else None
+    return line | {"peak memory (GB)": peak_memory()}
 
 
-def size() -> Lines:
-    """A CSV of 28 numbers, a category and a date from ten sites, in a fresh process"""
-    for rows in (1000, 10_000, 100_000, 1_000_000):
-        with tempfile.TemporaryDirectory() as folder, loky.ProcessPoolExecutor(1) as process:
-            _write(path := Path(folder, "table.csv"), rows)
-            yield {"rows": f"{rows:,}"} | process.submit(_use, path, rows <= 10_000).result()
+def size(options: Options) -> Lines:
+    for rows in options.size([1000, 100_000, 1_000_000], tiny=[60]):
+        with tempfile.TemporaryDirectory() as folder:
+            X, y, sites = generated_sites(rows, seed=0)
+            X.assign(y=y, site=sites).to_csv(path := Path(folder, "table.csv"), index=False)
+            yield {"rows": rows} | in_fresh_process(_use, path, rows <= 1000)

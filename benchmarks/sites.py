@@ -1,6 +1,6 @@
 """Does `auto` beat ridge and trees on new sites of real tables, and do its intervals cover?"""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -9,8 +9,8 @@ from scipy import stats
 from sklearn.datasets import load_breast_cancer, load_diabetes, load_digits
 
 import dgr
-from benchmarks.timing import Lines
-from dgr.data.locations import locate
+from benchmarks.timing import Absent, Line, Lines, Options
+from dgr.data.locations import MissingData, locate
 
 Problem = tuple[pd.DataFrame, Any, Any]  # inputs, labels, sites
 
@@ -74,28 +74,35 @@ TABLES: dict[str, Callable[[], Problem]] = {
 }
 
 
-def _each_table() -> Iterator[dict[str, Any]]:
-    for name, load in TABLES.items():
-        X, y, sites = load()
-        comparison = dgr.compare(X, y, sites, "auto")
-        errors, coverage = comparison.per_site.mean(), 100 * comparison.coverage
-        yield {
-            "table": name,
-            "shape": f"{len(X):,} x {X.shape[1]}, {len(coverage)} sites",
-            "over ridge": errors["auto"] / errors["ridge"],
-            "over trees": errors["auto"] / errors["trees"],
-            "over the better": errors["auto"] / errors[["ridge", "trees"]].min(),
-            "coverage (%)": coverage.mean(),
-            "worst site (%)": coverage.min(),
-        }
+def _compared(X: pd.DataFrame, y: Any, sites: Any) -> Line:
+    comparison = dgr.compare(X, y, sites, "auto")
+    errors, coverage = comparison.per_site.mean(), 100 * comparison.coverage
+    return {
+        "shape": f"{len(X):,} x {X.shape[1]}, {len(coverage)} sites",
+        "over ridge": errors["auto"] / errors["ridge"],
+        "over trees": errors["auto"] / errors["trees"],
+        "over the better": errors["auto"] / errors[["ridge", "trees"]].min(),
+        "coverage (%)": float(coverage.mean()),
+        "worst site (%)": float(coverage.min()),
+    }
 
 
-def accuracy() -> Lines:
-    """auto's MSE on unseen sites, and the coverage of its 90% intervals"""
-    lines = []
-    for line in _each_table():
-        lines.append(line)
-        yield line
+def _mean(title: str, lines: list[Line]) -> Line:
     table = pd.DataFrame(lines).drop(columns=["table", "shape"])
     means = {n: (stats.gmean if "over" in n.split() else np.mean)(c) for n, c in table.items()}
-    yield {"table": "Mean (geometric, for ratios)", "shape": ""} | means
+    return {"table": title, "shape": None} | means
+
+
+def accuracy(options: Options) -> Lines:
+    lines = []
+    for name in options.size(list(TABLES), tiny=["Diabetes by age"]):
+        try:
+            problem = TABLES[name]()
+        except MissingData:
+            yield Absent(name)
+        else:
+            lines.append({"table": name} | _compared(*problem))
+            yield lines[-1]
+    yield _mean("Mean (geometric, for ratios)", lines)
+    if others := sorted(lines, key=lambda line: line["over the better"])[1:]:
+        yield _mean("The same, without `auto`'s best table", others)
