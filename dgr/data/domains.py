@@ -5,18 +5,22 @@
 # %% auto #0
 __all__ = ['Store', 'Domain', 'seeded', 'whole_domain', 'Units', 'scale_labels', 'DataSet', 'HostStore', 'to_device']
 
-# %% ../../nbs/data/01_domains.ipynb #09ca134b
+# %% ../../nbs/data/01_domains.ipynb #eddaaec3
 import functools
 import hashlib
 import math
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
-from typing import Literal, Protocol
+from typing import TYPE_CHECKING, Literal, Protocol
 
 import torch
 from torch import Tensor
 
 from ..names import choose
+
+# %% ../../nbs/data/01_domains.ipynb #32a98c9c
+if TYPE_CHECKING:
+    import pandas as pd
 
 # %% ../../nbs/data/01_domains.ipynb #f5282408
 class Store(Protocol):
@@ -29,7 +33,7 @@ class Store(Protocol):
 
     def to(self, device: torch.device, /) -> "Store": ...
 
-# %% ../../nbs/data/01_domains.ipynb #d56f82f8
+# %% ../../nbs/data/01_domains.ipynb #eb98bd2b
 @dataclass(frozen=True, eq=False)
 class Domain:
     """Some rows of a store. Rows of one group (a person, a duplicate) are never split up."""
@@ -48,6 +52,14 @@ class Domain:
         if self.known_labels is None:
             raise ValueError(f"The labels of domain {self.name!r} are hidden.")
         return self.known_labels
+
+    @property
+    def holds_images(self) -> bool:
+        return len(self.store.shape) == 4
+
+    @property
+    def holds_table(self) -> bool:
+        return len(self.store.shape) == 2
 
     def inputs(self) -> Tensor:
         return self.store[self.rows].to(self.rows.device)
@@ -88,7 +100,7 @@ def whole_domain(
         labels = labels.reshape(len(rows), -1).float()
     return Domain(name, store, rows, rows if groups is None else groups, labels)
 
-# %% ../../nbs/data/01_domains.ipynb #c8e1f326
+# %% ../../nbs/data/01_domains.ipynb #58fe4d6a
 @dataclass(frozen=True)
 class Units:
     """A scaled label u stands for `low + u * (high - low)`, after a log or a square root."""
@@ -126,6 +138,7 @@ class DataSet:
     label_range: tuple[float, float] = (0.0, 1.0)  # of the scaled labels, over all domains
     notes: tuple[str, ...] = ()  # every row that was left out, and why
     imitation: bool = False  # made here, in place of the published files
+    table: "pd.DataFrame | None" = None  # a table's columns; the store then only mirrors them
 
     @property
     def names(self) -> list[str]:

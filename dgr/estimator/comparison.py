@@ -5,10 +5,12 @@
 # %% auto #0
 __all__ = ['Comparison', 'compare']
 
-# %% ../../nbs/estimator/11_comparison.ipynb #d57bdf7c
+# %% ../../nbs/estimator/11_comparison.ipynb #7b4b4cf0
+import copy
 import itertools
-from collections.abc import Sequence
-from dataclasses import dataclass
+import warnings
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field, fields
 from typing import Any
 
 import numpy as np
@@ -16,19 +18,22 @@ import pandas as pd
 from matplotlib.axes import Axes
 from numpy.typing import NDArray
 from scipy import special
+from torch import nn
 
-from .inputs import as_rows, take_rows
-from .labels import label_array, site_numbers
-from .regressor import DomainRegressor
-from .selection import site_folds
-from ..methods.registry import METHODS, available_methods, method_class
+from ..data.inputs import Inputs, as_rows, take_rows
+from ..data.labels import label_array, site_numbers
+from ..engine.blend import site_folds
+from .regressor import DomainRegressor, check_parameters, fit_together
+from ..methods.method import check_needs
+from ..methods.registry import METHODS, available_methods, method_class, needs_of
 from ..names import choose
 
-# %% ../../nbs/estimator/11_comparison.ipynb #bd16bf44
+# %% ../../nbs/estimator/11_comparison.ipynb #4a1dbb3a
 @dataclass(frozen=True, eq=False)
 class Comparison:
     per_site: pd.DataFrame  # MSE, sites by methods
     coverage: pd.Series | None = None  # of auto's 90% intervals, for each site
+    skipped: Mapping[str, str] = field(default_factory=dict)  # why each of these could not run
 
     def _excess(self, level: float) -> tuple[pd.Series, pd.Series]:
         """Each method's mean MSE less ridge's, and the reach of its interval."""
@@ -98,7 +103,37 @@ class Comparison:
         axis.legend(loc="lower center", bbox_to_anchor=(0.5, 1), ncols=3)
         return axis
 
+# %% ../../nbs/estimator/11_comparison.ipynb #ea268ef2
+def _settings_of(names: Sequence[str], settings: Mapping[str, Any]) -> dict[str, dict[str, Any]]:
+    known = {
+        name: [f.name for f in fields(method_class(name).settings_type())]
+        if name in METHODS
+        else []
+        for name in names
+    }
+    for setting in settings:
+        choose("setting", setting, {each: None for own in known.values() for each in own})
+    return {name: {k: v for k, v in settings.items() if k in own} for name, own in known.items()}
 
+
+def _fold(X: Any, y: Any, sites: Any, held: Any, offered: bool) -> tuple[Any, ...]:
+    """The arguments of `fit` without the held-out rows, whose inputs may be offered."""
+    rest = np.setdiff1d(np.arange(len(X)), held)
+    known = sites[rest] if np.ptp(sites[rest]) else None
+    return take_rows(X, rest), y[rest], known, take_rows(X, held) if offered else None
+
+
+def _unmet_needs(names: Sequence[str], images: bool) -> dict[str, str]:
+    reasons = {}
+    for name in names:
+        try:  # there are always target inputs, and sources can be made from the labels
+            check_needs(name, needs_of(name), sources=2, target=True, images=images)
+        except ValueError as error:
+            reasons[name] = str(error)
+            warnings.warn(f"{error} It is left out.", stacklevel=3)
+    return reasons
+
+# %% ../../nbs/estimator/11_comparison.ipynb #679a9714
 def compare(
     X: Any,
     y: Any,
@@ -106,39 +141,46 @@ def compare(
     methods: Sequence[str] | str | None = None,
     *,
     folds: int = 5,
+    adapt: bool = False,
     **parameters: Any,
 ) -> Comparison:
     """Each method's error on unseen sites, beside a constant, ridge and boosted trees.
 
     `parameters` go to every `DomainRegressor`. A method that needs target inputs gets those of
-    the held-out sites, without their labels.
+    the held-out sites, without their labels. With `adapt`, so does every method that can read them.
     """
     X = as_rows(X)
     y, (sites, names) = label_array(y, len(X)), site_numbers(domains, len(X))
     if len(names) < 2:
         raise ValueError(f"domains has only one site, {names[0]!r}, so none can be held out.")
-    methods = (
-        ["erm", "prior_free", "auto"]
-        if methods is None
-        else [methods]
-        if isinstance(methods, str)
-        else methods
-    )
+    methods = ["erm", "prior_free", "auto"] if methods is None else methods
+    methods = ["constant", "ridge", "trees", *([methods] if isinstance(methods, str) else methods)]
     for name in methods:
         choose("method", name, dict.fromkeys(available_methods()))
-    errors = {name: np.empty_like(y) for name in ["constant", "ridge", "trees", *methods]}
-    inside = np.empty_like(y)
-    for held, name in itertools.product(site_folds(sites, folds), errors):
-        rest = np.setdiff1d(np.arange(len(X)), held)
-        adapts = name in METHODS and "target" in method_class(name).needs
-        known = sites[rest] if np.ptp(sites[rest]) else None
-        model = DomainRegressor(name, **parameters).fit(
-            take_rows(X, rest), y[rest], known, take_rows(X, held) if adapts else None
-        )
-        errors[name][held] = (model.predict(take_rows(X, held)) - y[held]) ** 2
-        if name == "auto":
-            lower, upper = model.predict_interval(take_rows(X, held))
-            inside[held] = (lower <= y[held]) & (y[held] <= upper)
+    settings = _settings_of(methods, parameters.pop("settings", None) or {})
+    kind = Inputs(X, own_encoder=isinstance(parameters.get("encoder"), nn.Module)).kind
+    skipped = _unmet_needs(methods, images=kind == "images")
+    models = {
+        name: DomainRegressor(name, **parameters | {"settings": settings[name], "intervals": False})
+        for name in methods
+        if name not in skipped
+    }
+    for model in models.values():
+        check_parameters(model)
+
+    errors, inside = {name: np.empty_like(y) for name in models}, np.empty_like(y)
+    held_out = site_folds(sites, folds)
+    # The folds are fitted together, unless their copies of the rows would take much memory.
+    groups = [held_out] if kind == "table" and X.size <= 10**7 else [[held] for held in held_out]
+    for name, group in itertools.product(models, groups):
+        offered = adapt or "target" in needs_of(name)
+        fitted = [copy.copy(models[name]) for _ in group]
+        fit_together(fitted, [_fold(X, y, sites, held, offered) for held in group])
+        for model, held in zip(fitted, group):
+            errors[name][held] = (model.predict(take_rows(X, held)) - y[held]) ** 2
+            if name == "auto":
+                lower, upper = model.predict_interval(take_rows(X, held))
+                inside[held] = (lower <= y[held]) & (y[held] <= upper)
 
     def by_site(values: NDArray[np.float64]) -> pd.Series:
         means = np.bincount(sites, values.reshape(len(y), -1).mean(axis=1)) / np.bincount(sites)
@@ -147,4 +189,5 @@ def compare(
     return Comparison(
         pd.DataFrame({name: by_site(values) for name, values in errors.items()}),
         by_site(inside) if "auto" in errors else None,
+        skipped,
     )

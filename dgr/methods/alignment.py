@@ -5,11 +5,10 @@
 # %% auto #0
 __all__ = ['AlignmentSettings', 'Alignment', 'TargetPass', 'AdaBN']
 
-# %% ../../nbs/methods/04_alignment.ipynb #6f4a8a8f
+# %% ../../nbs/methods/04_alignment.ipynb #e2964096
 import contextlib
-import functools
 from dataclasses import dataclass
-from typing import ClassVar, cast
+from typing import ClassVar
 
 import torch
 from torch import Tensor, nn
@@ -17,10 +16,10 @@ from torch import Tensor, nn
 from ..data.domains import Domain
 from .erm import ERM
 from .method import Batch, Settings, Terms
+from .prediction import batch_norms, evaluating, renormalised
 from ..names import choose
-from ..networks.regressor import batch_norms, evaluating, renormalised
 
-# %% ../../nbs/methods/04_alignment.ipynb #d5459290
+# %% ../../nbs/methods/04_alignment.ipynb #af45372f
 @dataclass(frozen=True)
 class AlignmentSettings(Settings):
     batch_norm: str = "separate"
@@ -37,16 +36,12 @@ class Alignment(ERM):
     settings: AlignmentSettings
     needs: ClassVar[tuple[str, ...]] = ("domains",)
 
-    @functools.cached_property
-    def normalises(self) -> bool:
-        return bool(batch_norms(self.network))
-
     def domain_features(self, batch: Batch) -> Tensor:
         """`(domains, batch, width)`: each source, then the target if there is one."""
         encode, policy = self.network.features, self.settings.batch_norm
         if batch.target is None:
             return batch.by_source(encode(batch.inputs))
-        if policy == "joint" or not self.normalises:
+        if policy == "joint" or not batch_norms(self.network):
             features = encode(torch.cat([batch.inputs, batch.target]))
         else:
             source = encode(batch.inputs)
@@ -68,12 +63,12 @@ class Alignment(ERM):
             **self.penalties(features, batch),
         }
 
-    def predictor(self, domain: Domain, new: bool) -> nn.Module:
+    def predictor(self, target: Domain | None) -> nn.Module:
         if self.settings.batch_norm != "target" or self.task.target is None:
             return self.network
-        return renormalised(self.network, self.task.target if new else self.task.pooled)
+        return renormalised(self.network, self.task.pooled if target is None else target)
 
-# %% ../../nbs/methods/04_alignment.ipynb #1a57e89c
+# %% ../../nbs/methods/04_alignment.ipynb #ae03f0eb
 class TargetPass(Alignment):
     needs: ClassVar[tuple[str, ...]] = ("target",)
 
@@ -81,5 +76,5 @@ class TargetPass(Alignment):
 class AdaBN(ERM):
     needs = ("target",)
 
-    def predictor(self, domain: Domain, new: bool) -> nn.Module:
-        return renormalised(self.network, cast(Domain, self.task.target)) if new else self.network
+    def predictor(self, target: Domain | None) -> nn.Module:
+        return self.network if target is None else renormalised(self.network, target)

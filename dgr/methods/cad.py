@@ -5,23 +5,23 @@
 # %% auto #0
 __all__ = ['domain_bottleneck', 'CADSettings', 'CAD']
 
-# %% ../../nbs/methods/generalization/11_cad.ipynb #0648f9a1
+# %% ../../nbs/methods/generalization/11_cad.ipynb #1afaea35
 import math
 from dataclasses import dataclass
 
 from torch import Tensor
 from torch.nn import functional
 
-from ..losses.discrepancy import equal_groups
+from ..losses.discrepancy import equal_groups, without_diagonal
 from .alignment import Alignment, AlignmentSettings
 from .method import Batch, Terms, log_uniform, one_of, searched
 
-# %% ../../nbs/methods/generalization/11_cad.ipynb #e24009b7
+# %% ../../nbs/methods/generalization/11_cad.ipynb #416dce2a
 def domain_bottleneck(features: Tensor, temperature: float) -> Tensor:
     """The penalty for `(domains, batch, width)` features."""
     rows, members = equal_groups(features)
     rows = functional.normalize(rows, dim=1, eps=1e-6)
-    similarity = (rows @ rows.T / temperature).fill_diagonal_(-math.inf)
+    similarity = without_diagonal(rows @ rows.T / temperature)
     elsewhere = similarity.masked_fill(members.T @ members > 0, -math.inf)
     return (similarity.logsumexp(dim=1) - elsewhere.logsumexp(dim=1)).mean()
 

@@ -5,14 +5,17 @@
 # %% auto #0
 __all__ = ['CMixupSettings', 'CMixup']
 
-# %% ../../nbs/methods/generalization/15_cmixup.ipynb #3bcdf8b6
+# %% ../../nbs/methods/generalization/15_cmixup.ipynb #44acf663
 from dataclasses import dataclass
+
+import numpy as np
+from numpy.typing import ArrayLike
 
 from .erm import ERM
 from .method import Batch, Settings, Terms, one_of, searched
 from .partners import draw_partners
 
-# %% ../../nbs/methods/generalization/15_cmixup.ipynb #e6e7e1e6
+# %% ../../nbs/methods/generalization/15_cmixup.ipynb #eef54e97
 @dataclass(frozen=True)
 class CMixupSettings(Settings):
     bandwidth: float = searched(0.2, one_of(0.05, 0.1, 0.2, 0.5))
@@ -22,11 +25,18 @@ class CMixupSettings(Settings):
 class CMixup(ERM):
     settings: CMixupSettings
 
+    def draw(self, steps: range, generator: np.random.Generator) -> dict[str, ArrayLike]:
+        return {
+            "share": generator.beta(self.settings.alpha, self.settings.alpha, len(steps)),
+            "partners": generator.random((len(steps), self.task.batch_rows, 1)),
+        }
+
     def blend(self, batch: Batch) -> Batch:
-        partners = draw_partners(batch.labels, self.settings.bandwidth, itself=True)[0]
-        share = self.generator().betavariate(self.settings.alpha, self.settings.alpha)
+        bandwidth, share = self.settings.bandwidth, batch.draws["share"]
+        partners = draw_partners(batch.labels, bandwidth, batch.draws["partners"], itself=True)[0]
         inputs, labels = (
-            part[partners].lerp(part, share) for part in (batch.inputs.float(), batch.labels)
+            part[partners].lerp(part, share)
+            for part in (batch.inputs.to(share.dtype), batch.labels)
         )
         return batch._replace(inputs=inputs, labels=labels)
 

@@ -5,21 +5,22 @@
 # %% auto #0
 __all__ = ['conditional_discrepancy', 'CODSettings', 'COD']
 
-# %% ../../nbs/methods/adaptation/10_cod.ipynb #2fd89eaf
+# %% ../../nbs/methods/adaptation/10_cod.ipynb #f0298d7d
 from dataclasses import dataclass
 
 import torch
 from torch import Tensor
+from torch.nn import functional
 
 from ..losses.discrepancy import gaussian_kernel
-from ..losses.subspace import poison
+from ..losses.subspace import nan_unless_finite
 from .dare_gram import DAREGRAM, DAREGRAMSettings
 from .method import Batch, Terms, log_uniform, searched
 
-# %% ../../nbs/methods/adaptation/10_cod.ipynb #2fc9baed
+# %% ../../nbs/methods/adaptation/10_cod.ipynb #eb5a6a12
 def conditional_discrepancy(features: Tensor, labels: Tensor, ridge: float = 0.05) -> Tensor:
     """M + C for `(2, batch, width)` features and `(2, batch, outputs)` labels."""
-    size, broken = features.shape[1], poison(features)
+    size, broken = features.shape[1], nan_unless_finite(features)
     widths = [
         2.0**power * 2 * size / (2 * size - 1) for power in range(-2, 3)
     ]  # of the off-diagonal mean
@@ -30,18 +31,21 @@ def conditional_discrepancy(features: Tensor, labels: Tensor, ridge: float = 0.0
     own_features, own_labels = (
         torch.stack([k[:size, :size], k[size:, size:]]) for k in (by_feature, by_label)
     )
-    identity = torch.eye(size).to(by_label)
+    identity = torch.eye(size, dtype=by_label.dtype, device=by_label.device)
     centre = identity - 1 / size
 
-    smoother = torch.block_diag(
-        *torch.linalg.solve(own_labels @ own_labels + ridge * identity, own_labels)
+    # The `_ex` solvers neither raise nor wait for the device.
+    blocks = torch.linalg.solve_ex(own_labels @ own_labels + ridge * identity, own_labels)[0]
+    smoother = torch.cat(
+        [functional.pad(blocks[0], (0, size)), functional.pad(blocks[1], (size, 0))]
     )
     means = (smoother @ by_label @ smoother * by_feature).sum().clamp(min=1e-12).sqrt()
 
-    inverse = torch.linalg.inv(size * ridge * identity + centre @ own_labels @ centre)
+    inverse = torch.linalg.inv_ex(size * ridge * identity + centre @ own_labels @ centre)[0]
     spreads = ridge * (centre @ inverse @ centre * own_features).sum()
-    source, target = centre @ torch.linalg.cholesky(size * ridge * inverse + 1e-4 * identity)
-    shared = torch.linalg.svdvals(target.T @ by_feature[size:, :size] @ source)[:-1].sum()
+    source, target = centre @ torch.linalg.cholesky_ex(size * ridge * inverse + 1e-4 * identity)[0]
+    cross = (target.T @ by_feature[size:, :size] @ source).nan_to_num(0, 0, 0)
+    shared = torch.linalg.svdvals(cross)[:-1].sum()
     return (spreads - 2 * shared / size - means + broken).float()
 
 
@@ -54,12 +58,13 @@ class CODSettings(DAREGRAMSettings):
 class COD(DAREGRAM):
     settings: CODSettings
 
+    def build(self) -> None:
+        self.first_step = self.settings.delay * self.task.recipe.steps
+
     def penalties(self, features: Tensor, batch: Batch) -> Terms:
         penalty = features.new_zeros(())
-        if self.progress >= self.settings.delay:
-            turn = self.step % len(batch.sources)
-            labels = torch.stack(
-                [batch.by_source(batch.labels)[turn], self.network.regress(features[-1])]
-            )
-            penalty = conditional_discrepancy(torch.stack([features[turn], features[-1]]), labels)
+        if self.step >= self.first_step:
+            pair, guesses = batch.draws["pair"], self.network.regress(features[-1:])
+            labels = torch.cat([batch.by_source(batch.labels), guesses]).index_select(0, pair)
+            penalty = conditional_discrepancy(features.index_select(0, pair), labels)
         return super().penalties(features, batch) | {"cod": self.settings.weight * penalty}

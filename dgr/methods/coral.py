@@ -5,16 +5,16 @@
 # %% auto #0
 __all__ = ['CORALSettings', 'CORAL']
 
-# %% ../../nbs/methods/generalization/05_coral.ipynb #6d883fa2
+# %% ../../nbs/methods/generalization/05_coral.ipynb #f1b6af08
 from dataclasses import dataclass
 
 from torch import Tensor
 
-from ..losses.discrepancy import coral, equal_groups
+from ..losses.discrepancy import coral
 from .alignment import Alignment, AlignmentSettings
 from .method import Batch, Terms, log_uniform, searched
 
-# %% ../../nbs/methods/generalization/05_coral.ipynb #0d04edab
+# %% ../../nbs/methods/generalization/05_coral.ipynb #61befdcf
 @dataclass(frozen=True)
 class CORALSettings(AlignmentSettings):
     weight: float = searched(1e-2, log_uniform(1e-3, 1e-1))
@@ -24,4 +24,4 @@ class CORAL(Alignment):
     settings: CORALSettings
 
     def penalties(self, features: Tensor, batch: Batch) -> Terms:
-        return {"coral": self.settings.weight * coral(*equal_groups(features))}
+        return {"coral": self.settings.weight * coral(features)}

@@ -16,7 +16,7 @@ from .alignment import Alignment, AlignmentSettings
 from .method import Batch, Terms, log_uniform, one_of, searched
 from ..networks.encoders import mlp
 
-# %% ../../nbs/methods/generalization/06_dann.ipynb #1aa6f472
+# %% ../../nbs/methods/generalization/06_dann.ipynb #e300aeed
 @dataclass(frozen=True)
 class DANNSettings(AlignmentSettings):
     weight: float = searched(1e-2, log_uniform(1e-3, 1e-1))
@@ -25,12 +25,11 @@ class DANNSettings(AlignmentSettings):
 
 class DANN(Alignment):
     settings: DANNSettings
+    other_units = ("critic",)
 
     def build(self) -> None:
-        width, domains = (
-            self.settings.width,
-            len(self.task.sources) + (self.task.target is not None),
-        )
+        width, self.sources = self.settings.width, len(self.task.sources)
+        domains = self.sources + (self.task.target is not None)
         self.critic = nn.Sequential(
             mlp(self.network.head.in_features, [width, width]), nn.Linear(width, domains)
         )
@@ -38,9 +37,9 @@ class DANN(Alignment):
     def penalties(self, features: Tensor, batch: Batch) -> Terms:
         domains = batch.sources
         if batch.target is not None:
-            domains = functional.pad(domains, (0, 1), value=len(self.task.sources))
+            domains = functional.pad(domains, (0, 1), value=self.sources)
         hidden = reverse_gradient(
-            features.flatten(0, 1), self.settings.weight * warm_up(self.progress)
+            features.flatten(0, 1), self.settings.weight * warm_up(batch.progress)
         )
         truth = domains.repeat_interleave(features.shape[1])
         return {"critic": functional.cross_entropy(self.critic(hidden), truth)}

@@ -15,7 +15,7 @@ from .alignment import AlignmentSettings, TargetPass
 from .method import Batch, Terms, log_uniform, searched
 from ..networks.encoders import mlp
 
-# %% ../../nbs/methods/adaptation/09_dd.ipynb #95a54cea
+# %% ../../nbs/methods/adaptation/09_dd.ipynb #90056523
 @dataclass(frozen=True)
 class DDSettings(AlignmentSettings):
     weight: float = searched(0.03, log_uniform(3e-3, 0.1))
@@ -23,12 +23,13 @@ class DDSettings(AlignmentSettings):
 
 class DD(TargetPass):
     settings: DDSettings
+    other_units = ("disparity",)
 
     def build(self) -> None:
         outputs, width = self.network.head.weight.shape
         self.adversary = nn.Sequential(mlp(width, [64]), nn.Linear(64, outputs), nn.Sigmoid())
 
     def penalties(self, features: Tensor, batch: Batch) -> Terms:
-        hidden = reverse_gradient(features, self.settings.weight * warm_up(self.progress))
+        hidden = reverse_gradient(features, self.settings.weight * warm_up(batch.progress))
         gaps = (self.adversary(hidden) - self.network.regress(features).detach()).abs()
         return {"disparity": gaps[:-1].mean() - gaps[-1].mean()}

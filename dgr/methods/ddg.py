@@ -5,19 +5,21 @@
 # %% auto #0
 __all__ = ['DDGSettings', 'DDG']
 
-# %% ../../nbs/methods/generalization/13_ddg.ipynb #1902b0a5
+# %% ../../nbs/methods/generalization/13_ddg.ipynb #234c8fa1
 from dataclasses import dataclass
 
+import numpy as np
 import torch
+from numpy.typing import ArrayLike
 from torch import Tensor, nn
 from torch.nn import functional
 
 from .method import Batch, Method, Settings, Terms, log_uniform, one_of, searched
 from .partners import draw_partners
+from .prediction import evaluating
 from ..networks.encoders import mlp
-from ..networks.regressor import evaluating
 
-# %% ../../nbs/methods/generalization/13_ddg.ipynb #a41d2c8c
+# %% ../../nbs/methods/generalization/13_ddg.ipynb #3f20ee4c
 @dataclass(frozen=True)
 class DDGSettings(Settings):
     weight: float = searched(1e-2, log_uniform(1e-3, 1e-1))
@@ -29,6 +31,7 @@ class DDGSettings(Settings):
 class DDG(Method):
     settings: DDGSettings
     needs = ("images",)
+    other_units = ("rebuild",)
     multiplier: Tensor
 
     def build(self) -> None:
@@ -44,31 +47,37 @@ class DDG(Method):
             nn.Sigmoid(),
         )
         self.register_buffer("multiplier", torch.tensor(0.5))
+        self.half_way = self.task.recipe.steps / 2
 
-    def draw(self, variation: Tensor, semantics: Tensor) -> Tensor:
+    def decode(self, variation: Tensor, semantics: Tensor) -> Tensor:
         """G: `(rows, 3, 16, 16)` images in [0, 1]."""
         return self.decoder(torch.cat([variation, semantics], dim=1))
+
+    def draw(self, steps: range, generator: np.random.Generator) -> dict[str, ArrayLike]:
+        return {"partners": generator.random((len(steps), self.task.batch_rows, 1))}
 
     def objective(self, batch: Batch) -> Terms:
         settings, semantics = self.settings, self.network.features(batch.inputs)
         small = functional.adaptive_avg_pool2d(batch.inputs.movedim(3, 1) / 255, 16)
         variation = self.variation(small)
-        partners = draw_partners(batch.labels, 0.1)[0]
-        distance = (self.draw(variation, semantics[partners]) - small).abs().mean(dim=(1, 2, 3))
+        partners = draw_partners(batch.labels, 0.1, batch.draws["partners"])[0]
+        distance = (self.decode(variation, semantics[partners]) - small).abs().mean(dim=(1, 2, 3))
         excess, multiplier = distance - settings.margin, self.multiplier.clone()
-        self.multiplier.add_(settings.dual_rate * excess.detach().mean()).clamp_(0, 1)
+        self.multiplier.copy_(
+            (multiplier + settings.dual_rate * excess.detach().mean()).clamp(0, 1)
+        )
         terms = {
             "task": functional.mse_loss(self.network.regress(semantics), batch.labels),
-            "rebuild": functional.l1_loss(self.draw(variation, semantics.detach()), small),
+            "rebuild": functional.l1_loss(self.decode(variation, semantics.detach()), small),
             "constraint": settings.weight * multiplier * excess.relu().mean(),
         }
         return terms | {"swap": self.swap_loss(variation, semantics, batch)}
 
     def swap_loss(self, variation: Tensor, semantics: Tensor, batch: Batch) -> Tensor:
-        if self.progress < 0.5:  # early drawings would be label noise
+        if self.step < self.half_way:  # early drawings would be label noise
             return semantics.new_zeros(())
         with torch.no_grad():
-            drawn = self.draw(variation.roll(len(variation) // 2, 0), semantics)
+            drawn = self.decode(variation.roll(len(variation) // 2, 0), semantics)
             drawn = 255 * functional.interpolate(drawn, batch.inputs.shape[1:3], mode="bilinear")
         with evaluating(self.network.encoder):  # drawings stay out of BatchNorm's statistics
             return self.settings.swap_weight * functional.mse_loss(

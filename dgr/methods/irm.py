@@ -5,14 +5,15 @@
 # %% auto #0
 __all__ = ['IRMSettings', 'IRM']
 
-# %% ../../nbs/methods/generalization/02_irm.ipynb #6f89762b
+# %% ../../nbs/methods/generalization/02_irm.ipynb #135c3519
 from dataclasses import dataclass
 
+import torch
 from torch.nn import functional
 
 from .method import Batch, Method, Settings, Terms, log_uniform, searched
 
-# %% ../../nbs/methods/generalization/02_irm.ipynb #9099b685
+# %% ../../nbs/methods/generalization/02_irm.ipynb #799c8389
 @dataclass(frozen=True)
 class IRMSettings(Settings):
     weight: float = searched(10.0, log_uniform(0.1, 1000))
@@ -29,6 +30,6 @@ class IRM(Method):
         slope = predictions * (1 - predictions) if self.network.activation == "sigmoid" else 1
         pulls = batch.by_source(2 * (predictions - batch.labels) * slope * logits)
         penalty = (pulls[:, ::2].mean(dim=(1, 2)) * pulls[:, 1::2].mean(dim=(1, 2))).mean()
-        weight = self.settings.weight
-        weight = min(weight, 1) if self.progress < self.settings.delay else weight
+        weight = self.settings.weight * torch.ones_like(penalty)
+        weight = torch.where(batch.progress < self.settings.delay, weight.clamp(max=1), weight)
         return {"task": functional.mse_loss(predictions, batch.labels), "irm": weight * penalty}

@@ -5,24 +5,25 @@
 # %% auto #0
 __all__ = ['WEIGHTINGS', 'round_of_pairs', 'MAMRSettings', 'MAMR']
 
-# %% ../../nbs/methods/generalization/01_mamr.ipynb #166781af
+# %% ../../nbs/methods/generalization/01_mamr.ipynb #93e94e06
 import contextlib
-import functools
 import itertools
 import math
 import random
 from collections.abc import Callable
 from dataclasses import dataclass
 
+import numpy as np
 import torch
+from numpy.typing import ArrayLike
 from torch import Tensor
 
 from ..losses.discrepancy import equal_groups, mmd, squared_distances
 from .meta import MetaMethod
-from .method import Batch, Settings, Terms, log_uniform, searched
+from .method import Batch, Settings, Terms, Weights, log_uniform, searched
 from ..names import choose
 
-# %% ../../nbs/methods/generalization/01_mamr.ipynb #aac75efb
+# %% ../../nbs/methods/generalization/01_mamr.ipynb #16b90f1f
 WEIGHTINGS: dict[str, Callable[[Tensor], Tensor]] = {  # of (2, batch, width): support, query
     "none": lambda pair: pair.new_ones(()),
     "gaussian": lambda pair: mmd(*equal_groups(pair), relative=[1.0]),
@@ -30,7 +31,6 @@ WEIGHTINGS: dict[str, Callable[[Tensor], Tensor]] = {  # of (2, batch, width): s
 }
 
 
-@functools.lru_cache(maxsize=4)
 def round_of_pairs(domains: int, seed: int, number: int) -> list[list[int]]:
     """Line 3: every pair of domains once, in random order, with either one as the support."""
     generator = random.Random(hash((seed, number)))
@@ -46,47 +46,60 @@ class MAMRSettings(Settings):
     weighting: str = "pairwise"
     normalise: bool = True  # divide d by its running mean over all pairs
 
+    def __post_init__(self) -> None:
+        choose("weighting", self.weighting, WEIGHTINGS)
+        if self.inner_steps < 1:
+            raise ValueError("inner_steps must be at least 1. inner_rate=0 switches them off.")
 
+# %% ../../nbs/methods/generalization/01_mamr.ipynb #6ce12b59
 class MAMR(MetaMethod):
     settings: MAMRSettings
+    inner_rate: Tensor
     mean_weight: Tensor
 
     def build(self) -> None:
         super().build()
-        self.weigh = choose("weighting", self.settings.weighting, WEIGHTINGS)
+        rate, outer = self.settings.inner_rate, self.task.recipe.learning_rate
+        self.register_buffer("inner_rate", torch.tensor(10 * outer if rate is None else rate))
         self.register_buffer("mean_weight", torch.ones(()))
 
-    def pair(self, domains: int) -> list[int]:
-        number, position = divmod(self.step, math.comb(domains, 2))
-        return round_of_pairs(domains, self.task.seed, number)[position]
+    def draw(self, steps: range, generator: np.random.Generator) -> dict[str, ArrayLike]:
+        domains = self.task.batch_sources
+        places = [divmod(step, math.comb(domains, 2)) for step in steps]
+        rounds = {n: round_of_pairs(domains, self.task.seed, n) for n in {n for n, _ in places}}
+        return {
+            "pair": [rounds[number][position] for number, position in places],
+            "recency": [max(1 / (step + 1), 0.02) for step in steps],  # of the running mean
+        }
 
-    @torch.no_grad()
-    def task_weight(self, features: Tensor) -> Tensor:
-        weight = self.weigh(features)
+    def task_weight(self, features: Tensor, batch: Batch) -> Tensor:
+        weight = WEIGHTINGS[self.settings.weighting](features.detach())
         if not self.settings.normalise:
             return weight
-        self.mean_weight.lerp_(weight.mean(), max(1 / (self.step + 1), 0.02))
+        self.mean_weight.add_(batch.draws["recency"] * (weight.mean() - self.mean_weight))
         return weight / self.mean_weight.clamp(min=1e-12)
 
+    def inner_step(self, batch: Batch, weights: Weights, first: bool) -> tuple[Weights, Tensor]:
+        """Line 7. Also returns the support's features, and the query's if they come for free."""
+        sources = batch.draws["pair"][: 2 if self.normalises else 1]
+
+        def support_loss(weights: Weights) -> tuple[Tensor, Tensor]:
+            features, errors = self.run(batch, sources, weights, real=first)
+            return errors[0].mean(), features
+
+        found, features = self.gradient(support_loss, weights, self.settings.second_order)
+        rate = -self.inner_rate
+        return {name: weights[name] + rate * found[name] for name in weights}, features
+
     def objective(self, batch: Batch) -> Terms:
-        settings, (support, query) = self.settings, self.pair(len(batch.sources))
-        rate = (
-            10 * self.task.recipe.learning_rate
-            if settings.inner_rate is None
-            else settings.inner_rate
-        )
+        settings, query = self.settings, batch.draws["pair"][1:]
         with self.twice_differentiable() if settings.second_order else contextlib.nullcontext():
-            features, errors = self.run(batch, [support, query])
-            weight, trial = self.task_weight(features), self.weights  # line 6
-            for inner in range(settings.inner_steps):  # line 7
-                if inner:
-                    errors = self.run(batch, [support], trial)[1]
-                values = list(trial.values())
-                slopes = torch.autograd.grad(
-                    errors[0].mean(),
-                    values,
-                    create_graph=settings.second_order,
-                    materialize_grads=True,
-                )
-                trial = dict(zip(trial, torch._foreach_add(values, slopes, alpha=-rate)))
-        return {"task": (weight * self.run(batch, [query], trial)[1][0]).mean()}  # line 8
+            trial, features = self.inner_step(batch, self.weights(), first=True)
+            for _ in range(1, settings.inner_steps):
+                trial, _ = self.inner_step(batch, trial, first=False)
+        if len(features) == 1:
+            with torch.no_grad():
+                inputs = batch.by_source(batch.inputs).index_select(0, query)[0]
+                features = torch.stack([features[0], self.network.features(inputs)])
+        weight = self.task_weight(features, batch)  # line 6
+        return {"task": (weight * self.run(batch, query, trial)[1][0]).mean()}  # line 8

@@ -5,11 +5,11 @@
 # %% auto #0
 __all__ = ['MCDSettings', 'MCD']
 
-# %% ../../nbs/methods/adaptation/03_mcd.ipynb #1e158bea
-import copy
+# %% ../../nbs/methods/adaptation/03_mcd.ipynb #fff36b14
 from dataclasses import dataclass
 from typing import cast
 
+import torch
 from torch import nn
 from torch.nn import functional
 
@@ -19,7 +19,7 @@ from .alignment import AlignmentSettings, TargetPass
 from .method import Batch, Terms, log_uniform, searched
 from ..networks.regressor import Regressor
 
-# %% ../../nbs/methods/adaptation/03_mcd.ipynb #024ea573
+# %% ../../nbs/methods/adaptation/03_mcd.ipynb #de491dab
 @dataclass(frozen=True)
 class MCDSettings(AlignmentSettings):
     weight: float = searched(1e-2, log_uniform(1e-3, 1e-1))
@@ -29,8 +29,10 @@ class MCD(TargetPass):
     settings: MCDSettings
 
     def build(self) -> None:
-        self.rival = copy.deepcopy(self.network.head)
-        nn.init.normal_(self.rival.weight, std=0.01)
+        head = self.network.head
+        self.rival = nn.Linear(head.in_features, head.out_features)
+        start = {"weight": 0.01 * torch.randn(head.weight.shape), "bias": head.bias}
+        self.rival.load_state_dict(start)
 
     def objective(self, batch: Batch) -> Terms:
         features = self.domain_features(batch)
@@ -40,8 +42,8 @@ class MCD(TargetPass):
         disagreement = functional.l1_loss(activate(heads[0](target)), activate(heads[1](target)))
         return {"task": (first + second) / 2, "disagreement": -self.settings.weight * disagreement}
 
-    def predictor(self, domain: Domain, new: bool) -> nn.Module:
-        network, head = cast(Regressor, super().predictor(domain, new)), self.network.head
+    def predictor(self, target: Domain | None) -> nn.Module:
+        network, head = cast(Regressor, super().predictor(target)), self.network.head
         return network.with_head(
             (head.weight + self.rival.weight) / 2, (head.bias + self.rival.bias) / 2
         )

@@ -5,16 +5,17 @@
 # %% auto #0
 __all__ = ['MLDGSettings', 'MLDG']
 
-# %% ../../nbs/methods/generalization/03_mldg.ipynb #4382fc4a
+# %% ../../nbs/methods/generalization/03_mldg.ipynb #2f323a6b
 from dataclasses import dataclass
 
-import torch
+import numpy as np
+from numpy.typing import ArrayLike
+from torch import Tensor
 
-from .descent import SCHEDULES
 from .meta import MetaMethod
-from .method import Batch, Settings, Terms, log_uniform, searched
+from .method import Batch, Settings, Terms, Weights, log_uniform, searched
 
-# %% ../../nbs/methods/generalization/03_mldg.ipynb #4865057c
+# %% ../../nbs/methods/generalization/03_mldg.ipynb #36e8b739
 @dataclass(frozen=True)
 class MLDGSettings(Settings):
     weight: float = searched(1.0, log_uniform(0.1, 10))
@@ -23,14 +24,19 @@ class MLDGSettings(Settings):
 class MLDG(MetaMethod):
     settings: MLDGSettings
 
+    def draw(self, steps: range, generator: np.random.Generator) -> dict[str, ArrayLike]:
+        """The sources in an order that starts with the one left out."""
+        count = self.task.batch_sources
+        return {"order": (np.array(steps)[:, None] + np.arange(count)) % count}
+
     def objective(self, batch: Batch) -> Terms:
-        left_out = self.step % len(batch.sources)
-        loss = self.run(batch, [k for k in range(len(batch.sources)) if k != left_out])[1].mean()
-        values = list(self.weights.values())
-        slopes = torch.autograd.grad(loss, values, retain_graph=True, materialize_grads=True)
-        rate = self.task.recipe.learning_rate * SCHEDULES[self.task.recipe.schedule](
-            self.step, self.task.recipe.steps
-        )
-        stepped = torch._foreach_add(values, torch._foreach_sign(slopes), alpha=-rate)
-        errors = self.run(batch, [left_out], dict(zip(self.weights, stepped)))[1]
+        order, weights = batch.draws["order"], self.weights()
+
+        def loss_of(weights: Weights) -> tuple[Tensor, Tensor]:
+            loss = self.run(batch, order[1:], weights, real=True)[1].mean()
+            return loss, loss
+
+        found, loss = self.gradient(loss_of, weights, keep_graph=False)
+        trial = {name: weights[name] - batch.learning_rate * found[name].sign() for name in weights}
+        errors = self.run(batch, order[:1], trial)[1]
         return {"task": loss, "left out": self.settings.weight * errors.mean()}

@@ -5,18 +5,21 @@
 # %% auto #0
 __all__ = ['restyle', 'MODESettings', 'MODE']
 
-# %% ../../nbs/methods/generalization/14_mode.ipynb #4fdb97b2
+# %% ../../nbs/methods/generalization/14_mode.ipynb #53021803
 from dataclasses import dataclass
+from typing import Any
 
+import numpy as np
 import torch
+from numpy.typing import ArrayLike
 from torch import Tensor
 from torch.nn import functional
 
-from .method import Batch, Method, Settings, Terms, one_of, searched
+from .method import Batch, Method, Settings, Terms, Weights, one_of, searched
 from .partners import draw_partners
-from ..networks.regressor import evaluating
+from .prediction import evaluating
 
-# %% ../../nbs/methods/generalization/14_mode.ipynb #f6f6e0ad
+# %% ../../nbs/methods/generalization/14_mode.ipynb #c8e04710
 def restyle(inputs: Tensor, providers: Tensor) -> Tensor:
     """Each row in the style of each of its `(M, rows)` providers: `(M, rows, ...)`."""
     if inputs.ndim == 2:
@@ -39,10 +42,14 @@ class MODESettings(Settings):
 class MODE(Method):
     settings: MODESettings
 
+    def draw(self, steps: range, generator: np.random.Generator) -> dict[str, ArrayLike]:
+        shape = len(steps), self.task.batch_rows, self.settings.providers - 1
+        return {"partners": generator.random(shape)}
+
     def explore(self, batch: Batch) -> Tensor:
         """The hardest restyling that the search finds."""
-        settings, inputs = self.settings, batch.inputs.float()
-        others = restyle(inputs, draw_partners(batch.labels, 0.5, settings.providers - 1))
+        settings, inputs = self.settings, batch.inputs.to(batch.labels.dtype)
+        others = restyle(inputs, draw_partners(batch.labels, 0.5, batch.draws["partners"]))
         styles = torch.cat([inputs[None], others]).flatten(2).transpose(0, 1)  # (rows, M, values)
         kept = (1 - settings.strength) * styles[:, :1]
 
@@ -51,16 +58,14 @@ class MODE(Method):
             shares = settings.strength * shares / shares.sum(dim=2, keepdim=True)
             return torch.baddbmm(kept, shares, styles).reshape(inputs.shape)
 
+        def loss_of(point: Weights) -> tuple[Tensor, Any]:
+            return functional.mse_loss(self.network(mix(point["mix"])), batch.labels), ()
+
         weights = inputs.new_full((settings.providers, len(inputs)), 1 / settings.providers)
         with evaluating(self.network.encoder):
             for _ in range(settings.search_steps):
-                loss = functional.mse_loss(
-                    self.network(mix(weights.requires_grad_())), batch.labels
-                )
-                (slope,) = torch.autograd.grad(loss, weights)
-                weights = (weights.detach() + 0.5 / settings.search_steps * slope.sign()).clamp(
-                    0, 1
-                )
+                ascent = self.gradient(loss_of, {"mix": weights}, keep_graph=False)[0]["mix"]
+                weights = (weights + 0.5 / settings.search_steps * ascent.sign()).clamp(0, 1)
         return mix(weights)
 
     def objective(self, batch: Batch) -> Terms:

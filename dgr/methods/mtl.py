@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['MTLSettings', 'MTL']
 
-# %% ../../nbs/methods/generalization/08_mtl.ipynb #0257c019
+# %% ../../nbs/methods/generalization/08_mtl.ipynb #903f4e5c
 from dataclasses import dataclass
 
 import torch
@@ -14,9 +14,9 @@ from torch.nn import functional
 
 from ..data.domains import Domain
 from .method import Batch, Method, Settings, Terms, one_of, searched
-from ..networks.regressor import predict
+from .prediction import predict
 
-# %% ../../nbs/methods/generalization/08_mtl.ipynb #1e5dd7fe
+# %% ../../nbs/methods/generalization/08_mtl.ipynb #adba51d0
 @dataclass(frozen=True)
 class MTLSettings(Settings):
     recency: float = searched(0.99, one_of(0.5, 0.9, 0.99, 1.0))  # the batch's share of the mean
@@ -24,8 +24,7 @@ class MTLSettings(Settings):
 
 class MTL(Method):
     settings: MTLSettings
-    needs = ("sources",)
-    reads_test_inputs = True
+    needs = ("sources", "domains")
     means: Tensor
 
     def build(self) -> None:
@@ -34,13 +33,20 @@ class MTL(Method):
 
     def objective(self, batch: Batch) -> Terms:
         features = batch.by_source(self.network.features(batch.inputs))
-        means = self.means[batch.sources].lerp(features.mean(dim=1), self.settings.recency)
+        means = self.means[batch.sources]
+        means = means + self.settings.recency * (features.mean(dim=1) - means)
         self.means[batch.sources] = means.detach()
         logits = self.network.head(features) + (means @ self.context.T)[:, None]
         return {
             "task": functional.mse_loss(self.network.activate(logits).flatten(0, 1), batch.labels)
         }
 
-    def predictor(self, domain: Domain, new: bool) -> nn.Module:
-        head, mean = self.network.head, predict(self.network.encoder, domain).mean(dim=0)
+    def predictor(self, target: Domain | None) -> nn.Module:
+        rows = (self.task.pooled if target is None else target).sample(
+            self.task.recipe.evaluation_rows
+        )
+        head, mean = self.network.head, predict(self.network.encoder, rows).mean(dim=0)
         return self.network.with_head(head.weight, head.bias + self.context @ mean)
+
+    def source_predictors(self) -> list[nn.Module]:
+        return [self.predictor(source.sample(256)) for source in self.task.sources]

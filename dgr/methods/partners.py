@@ -5,19 +5,19 @@
 # %% auto #0
 __all__ = ['draw_partners']
 
-# %% ../../nbs/methods/05_partners.ipynb #fa006a77
-import math
-
+# %% ../../nbs/methods/05_partners.ipynb #98e4f8bf
 import torch
 from torch import Tensor
 
-# %% ../../nbs/methods/05_partners.ipynb #b11a285c
-def draw_partners(labels: Tensor, bandwidth: float, count: int = 1, itself: bool = False) -> Tensor:
-    """`(count, rows)` partner numbers for `(rows, outputs)` labels."""
+from ..losses.discrepancy import without_diagonal
+
+# %% ../../nbs/methods/05_partners.ipynb #3c4b8b7c
+def draw_partners(labels: Tensor, bandwidth: float, draws: Tensor, itself: bool = False) -> Tensor:
+    """`(count, rows)` partners for `(rows, outputs)` labels and `(rows, count)` uniform draws."""
     scaled = labels / (bandwidth * labels.std(dim=0)).clamp(min=1e-6)
     logits = (scaled[:, None] - scaled).square().sum(dim=2) / -2
     if not itself:
-        logits.fill_diagonal_(-math.inf)
+        logits = without_diagonal(logits)
     running = logits.softmax(dim=1).cumsum(dim=1)
-    draws = torch.rand(len(labels), count, device=labels.device) * running[:, -1:]
-    return torch.searchsorted(running, draws, right=True).clamp(max=len(labels) - 1).T
+    found = torch.searchsorted(running, draws * running[:, -1:], right=True)
+    return found.clamp(max=len(labels) - 1).T

@@ -5,26 +5,27 @@
 # %% auto #0
 __all__ = ['borrow_look', 'move', 'ranked', 'Response', 'SelfTrainingSettings', 'SelfTraining']
 
-# %% ../../nbs/methods/ours/04_self_training.ipynb #9e3ee109
+# %% ../../nbs/methods/ours/04_self_training.ipynb #89f54ee6
 import copy
 from dataclasses import dataclass
 from typing import cast
 
+import numpy as np
 import torch
+from numpy.typing import ArrayLike
 from torch import Tensor, nn
 from torch.nn import functional
 
 from .alignment import Alignment, AlignmentSettings
-from .dare_gram import gram_terms
+from .dare_gram import gram_terms, in_turn
 from .method import Batch, Terms, log_uniform, one_of, searched
 
-# %% ../../nbs/methods/ours/04_self_training.ipynb #7edb6386
-def borrow_look(images: Tensor, others: Tensor) -> Tensor:
-    """Each image's phase, under a random blend of its own amplitude and another image's."""
+# %% ../../nbs/methods/ours/04_self_training.ipynb #c42c6718
+def borrow_look(images: Tensor, others: Tensor, shares: Tensor) -> Tensor:
+    """Each image's phase, under a blend of its own amplitude and a share of another image's."""
     own, other = (torch.fft.rfft2(part.float().movedim(3, 1)) for part in (images, others))
     other = other.abs().repeat(len(images) // len(others), 1, 1, 1)
-    share = torch.rand(len(images), 1, 1, 1, device=images.device)
-    blended = own.sgn() * own.abs().lerp(other, share)
+    blended = own.sgn() * own.abs().lerp(other, shares[:, None, None, None])
     return torch.fft.irfft2(blended, s=images.shape[1:3]).movedim(1, 3)
 
 
@@ -43,7 +44,7 @@ def ranked(guesses: Tensor, labels: Tensor) -> Tensor:
     """In each column, the label that has the same rank as each guess."""
     return labels.sort(dim=0).values.gather(0, guesses.argsort(dim=0).argsort(dim=0))
 
-# %% ../../nbs/methods/ours/04_self_training.ipynb #c09ba092
+# %% ../../nbs/methods/ours/04_self_training.ipynb #572c51fa
 class Response(nn.Module):
     """How labels change under a motion: linear in the motion, with slopes linear in the labels."""
 
@@ -62,8 +63,8 @@ class Response(nn.Module):
 
     def observe(self, before: Tensor, motions: Tensor, after: Tensor) -> None:
         terms = self.terms(before, motions)
-        self.gram.lerp_(terms.T @ terms, 0.2)
-        self.moments.lerp_(terms.T @ (after - before), 0.2)
+        self.gram.add_(terms.T @ terms - self.gram, alpha=0.2)
+        self.moments.add_(terms.T @ (after - before) - self.moments, alpha=0.2)
 
     def forward(self, labels: Tensor, motions: Tensor) -> Tensor:
         ridge = 1e-3 * torch.eye(len(self.gram), device=labels.device)
@@ -73,7 +74,7 @@ class Response(nn.Module):
             @ torch.linalg.solve_ex(self.gram + ridge, self.moments)[0]
         )
 
-# %% ../../nbs/methods/ours/04_self_training.ipynb #e7544b95
+# %% ../../nbs/methods/ours/04_self_training.ipynb #a836ea99
 @dataclass(frozen=True)
 class SelfTrainingSettings(AlignmentSettings):
     batch_norm: str = "target"
@@ -92,6 +93,18 @@ class SelfTraining(Alignment):
     def build(self) -> None:
         self.teacher = copy.deepcopy(self.network).requires_grad_(False)
         self.response = Response(self.network.head.out_features)
+        self.first_lesson = self.settings.delay * self.task.recipe.steps
+        self.label_range = self.task.label_range
+
+    def draw(self, steps: range, generator: np.random.Generator) -> dict[str, ArrayLike]:
+        settings, task, size = self.settings, self.task, self.task.recipe.batch_size
+        reach = settings.shift, settings.shift, settings.zoom
+        return {
+            "pair": in_turn(steps, task.batch_sources),
+            "shares": generator.random((len(steps), task.batch_rows)),
+            "rows": [generator.permutation(task.batch_rows)[:size] for _ in steps],
+            "motions": generator.uniform(-1, 1, (len(steps), size, 3)) * reach,
+        }
 
     def task_loss(self, predictions: Tensor, labels: Tensor) -> Tensor:
         return functional.smooth_l1_loss(predictions, labels, beta=0.02) / 5
@@ -99,36 +112,29 @@ class SelfTraining(Alignment):
     @torch.no_grad()
     def lesson(self, batch: Batch, target: Tensor) -> tuple[Tensor, Tensor]:
         """Moved target images, and the labels that the teacher expects for them."""
-        settings, rows = (
-            self.settings,
-            torch.randperm(len(batch.labels), device=target.device)[: len(target)],
-        )
-        motions = 2 * torch.rand(len(target), 3, device=target.device) - 1
-        motions[:, :2] *= settings.shift
-        motions[:, 2] *= settings.zoom
+        rows, motions = batch.draws["rows"], batch.draws["motions"]
         labels = batch.labels[rows]
         if self.step % 4 == 0:
             self.response.observe(labels, motions, self.teacher(move(batch.inputs[rows], motions)))
         guesses = self.response(ranked(self.teacher(target), labels), motions)
-        return move(target, motions), guesses.clamp(*self.task.label_range)
+        return move(target, motions), guesses.clamp(*self.label_range)
 
     def objective(self, batch: Batch) -> Terms:
         settings, target = self.settings, cast(Tensor, batch.target)
         with torch.no_grad():
-            torch._foreach_lerp_(
-                list(self.teacher.parameters()), list(self.network.parameters()), 0.05
-            )
-        inputs = borrow_look(batch.inputs, target) if settings.borrow else batch.inputs.float()
+            for slow, fast in zip(self.teacher.parameters(), self.network.parameters()):
+                slow.add_(fast - slow, alpha=0.05)
+        inputs = batch.inputs.float()
+        if settings.borrow:
+            inputs = borrow_look(inputs, target, batch.draws["shares"])
         guesses = None
-        if settings.teaching and self.progress >= settings.delay:
+        if settings.teaching and self.step >= self.first_lesson:
             target, guesses = self.lesson(batch, target)
         features = self.domain_features(batch._replace(inputs=inputs, target=target.float()))
         predictions = self.network.regress(features)
         loss = self.task_loss(predictions[:-1].flatten(0, 1), batch.labels)
         taught = 0 * loss if guesses is None else self.task_loss(predictions[-1], guesses)
-        angle = gram_terms(
-            torch.stack([features[self.step % len(batch.sources)], features[-1]]), 0.99
-        )[0]
+        angle = gram_terms(features.index_select(0, batch.draws["pair"]), 0.99)[0]
         return {
             "task": loss,
             "teacher": settings.teaching * taught,

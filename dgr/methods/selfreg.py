@@ -5,18 +5,20 @@
 # %% auto #0
 __all__ = ['pull', 'SelfRegSettings', 'SelfReg']
 
-# %% ../../nbs/methods/generalization/09_selfreg.ipynb #a6e20e00
+# %% ../../nbs/methods/generalization/09_selfreg.ipynb #7b55a1af
 import itertools
 from dataclasses import dataclass
 
+import numpy as np
+from numpy.typing import ArrayLike
 from torch import Tensor, nn
 from torch.nn import functional
 
 from .method import Batch, Method, Settings, Terms, log_uniform, one_of, searched
 from .partners import draw_partners
 
-# %% ../../nbs/methods/generalization/09_selfreg.ipynb #ae695bba
-def pull(values: Tensor, towards: Tensor, partners: Tensor, share: float) -> Tensor:
+# %% ../../nbs/methods/generalization/09_selfreg.ipynb #6174fb0b
+def pull(values: Tensor, towards: Tensor, partners: Tensor, share: Tensor) -> Tensor:
     """One kind of term of A and B, for `(2, rows)` partners."""
     first, second = towards[partners[0]], towards[partners[1]]
     alone, mixed = (
@@ -41,11 +43,17 @@ class SelfReg(Method):
             layers += [nn.Linear(before, after), nn.BatchNorm1d(after), nn.ReLU()]
         self.projector = nn.Sequential(*layers[:-1])
 
+    def draw(self, steps: range, generator: np.random.Generator) -> dict[str, ArrayLike]:
+        return {
+            "share": generator.beta(0.5, 0.5, len(steps)),
+            "partners": generator.random((len(steps), self.task.batch_rows, 2)),
+        }
+
     def objective(self, batch: Batch) -> Terms:
         features = self.network.features(batch.inputs)
         residuals = self.network.regress(features) - batch.labels
-        loss, share = residuals.square().mean(), self.generator().betavariate(0.5, 0.5)
-        partners = draw_partners(batch.labels, self.settings.bandwidth, count=2)
+        loss, share = residuals.square().mean(), batch.draws["share"]
+        partners = draw_partners(batch.labels, self.settings.bandwidth, batch.draws["partners"])
         penalty = pull(residuals, residuals, partners, share)
         penalty = penalty + 0.3 * pull(features, self.projector(features), partners, share)
         return {

@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['ridge_fit', 'ShallowSettings', 'Shallow']
 
-# %% ../../nbs/methods/adaptation/05_shallow.ipynb #cc11fe49
+# %% ../../nbs/methods/adaptation/05_shallow.ipynb #a38f8765
 from dataclasses import dataclass
 from typing import cast
 
@@ -15,7 +15,8 @@ from torch import Tensor, nn
 from ..data.domains import Domain
 from .erm import ERM
 from .method import Settings, log_uniform, searched
-from ..networks.regressor import Regressor, predict
+from .prediction import predict
+from ..networks.regressor import Regressor
 
 # %% ../../nbs/methods/adaptation/05_shallow.ipynb #79b3f2ed
 def ridge_fit(features: Tensor, labels: Tensor, penalty: float) -> tuple[Tensor, Tensor]:
@@ -26,7 +27,7 @@ def ridge_fit(features: Tensor, labels: Tensor, penalty: float) -> tuple[Tensor,
     weight = torch.linalg.solve(gram, centred.T @ labels / len(centred)).T
     return weight, labels.mean(dim=0) - weight @ features.mean(dim=0)
 
-# %% ../../nbs/methods/adaptation/05_shallow.ipynb #5f32a4e9
+# %% ../../nbs/methods/adaptation/05_shallow.ipynb #abab2041
 @dataclass(frozen=True)
 class ShallowSettings(Settings):
     ridge: float = searched(1e-3, log_uniform(1e-4, 1e-1))
@@ -42,19 +43,19 @@ class Shallow(ERM):
         """Weight and bias for float64 features, which arrive with a mean variance of 1."""
         raise NotImplementedError
 
-    def predictor(self, domain: Domain, new: bool) -> nn.Module:
+    def predictor(self, target: Domain | None) -> nn.Module:
         if self.fitted is None or self.fitted[0] != self.step:
             sides = self.task.pooled, cast(Domain, self.task.target)
             labelled, unlabelled = (
                 side.sample(self.settings.rows, self.task.seed) for side in sides
             )
-            source, target = (
+            source, others = (
                 predict(self.network.encoder, side).double().cpu()
                 for side in (labelled, unlabelled)
             )
             scale = source.var(dim=0, correction=0).mean().sqrt().clamp(min=1e-12)
             weight, bias = self.fit_head(
-                source / scale, labelled.labels.double().cpu(), target / scale
+                source / scale, labelled.labels.double().cpu(), others / scale
             )
             self.fitted = self.step, self.network.with_head(weight / scale, bias, "linear")
         return self.fitted[1]

@@ -5,16 +5,26 @@
 # %% auto #0
 __all__ = ['TransferSettings', 'Transfer']
 
-# %% ../../nbs/methods/generalization/10_transfer.ipynb #ce732c98
+# %% ../../nbs/methods/generalization/10_transfer.ipynb #c8df451e
 from dataclasses import dataclass
+from typing import Any
 
 import torch
 from torch import Tensor
 from torch.nn import functional
 
-from .method import Batch, Method, Settings, Terms, log_uniform, one_of, searched
+from dgr.methods.method import (
+    Batch,
+    Method,
+    Settings,
+    Terms,
+    Weights,
+    log_uniform,
+    one_of,
+    searched,
+)
 
-# %% ../../nbs/methods/generalization/10_transfer.ipynb #a54de537
+# %% ../../nbs/methods/generalization/10_transfer.ipynb #7f9558e2
 @dataclass(frozen=True)
 class TransferSettings(Settings):
     weight: float = searched(0.1, log_uniform(1e-2, 1))
@@ -38,11 +48,13 @@ class Transfer(Method):
             [self.network.head.weight, self.network.head.bias[:, None]], dim=1
         ).detach()
         radius, shift = self.settings.radius * head.norm(), torch.zeros_like(head)
+
+        def gap_at(point: Weights) -> tuple[Tensor, Any]:
+            return self.gap(head + point["shift"], features, batch), ()
+
         for _ in range(self.settings.ascent_steps):
-            (slope,) = torch.autograd.grad(
-                self.gap(head + shift.requires_grad_(), features, batch), shift
-            )
-            shift = shift.detach() + radius * slope / slope.norm().clamp(min=1e-12)
+            ascent = self.gradient(gap_at, {"shift": shift}, keep_graph=False)[0]["shift"]
+            shift = shift + radius * ascent / ascent.norm().clamp(min=1e-12)
             shift = shift * (radius / shift.norm().clamp(min=1e-12)).clamp(max=1)
         return head + shift
 
