@@ -12,7 +12,7 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
-# %% ../nbs/commands/02_main.ipynb #affaf19d
+# %% ../nbs/commands/02_main.ipynb #cca79492
 def _names(text: str) -> list[str]:
     return [name.strip() for name in text.split(",") if name.strip()]
 
@@ -50,6 +50,21 @@ def parser() -> argparse.ArgumentParser:
     command.add_argument("--dayfirst", type=str.lower, choices=["", "true", "false"], default="")
     return top
 
+# %% ../nbs/commands/02_main.ipynb #ee6a83e1
+def _train(scale: str, only: list[str], scheduler: str, selection: str, output: str) -> None:
+    from dgr.studies.items import chosen_items
+    from dgr.studies.staleness import caveats
+    from dgr.studies.training import train_item
+
+    items, folder = chosen_items(only), Path(output or "figures", scale)
+    if only and (untrained := [item.name for item in items if item.plan is None]):
+        raise ValueError(f"{untrained[0]} has no runs to train. `make reproduce` makes it.")
+    for item in items:
+        train_item(item, scale, folder, scheduler, selection)
+    for line in caveats(items, scale, folder, selection):
+        print(line)
+    print(f"The records are in {folder / 'records'}.")
+
 
 def _run(command: str, options: dict[str, Any]) -> None:
     if command == "data":
@@ -58,11 +73,7 @@ def _run(command: str, options: dict[str, Any]) -> None:
         if failed := fetch_all(options["only"]):
             raise ValueError(f"Could not fetch: {', '.join(failed)}.")
     elif command == "train":
-        from dgr.studies.training import PLANS, train_item
-
-        folder = Path(options["output"] or "figures", options["scale"])
-        for item in options["only"] or PLANS:
-            train_item(item, options["scale"], folder, options["scheduler"], options["selection"])
+        _train(**options)
     elif command == "report":
         from dgr.commands.notebooks import report
 

@@ -20,7 +20,7 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from numpy.typing import ArrayLike
 
-# %% ../../nbs/reporting/06_plots.ipynb #8ff493c1
+# %% ../../nbs/reporting/06_plots.ipynb #673e8586
 PALETTE = sns.color_palette("colorblind")
 STYLE = {
     **sns.axes_style("ticks"),
@@ -70,6 +70,7 @@ def share_legend(figure: Figure, axis: Axes) -> None:
 
 def save_figure(figure: Figure, stem: Path) -> None:
     stem.parent.mkdir(parents=True, exist_ok=True)
-    figure.savefig(stem.with_suffix(".png"), dpi=160)
+    figure.savefig(stem.with_suffix(".png"), dpi=160, metadata={"Software": None})
     logging.getLogger("fontTools").setLevel(logging.ERROR)  # it warns of the maths fonts' dates
-    figure.savefig(stem.with_suffix(".pdf"), metadata={"CreationDate": None})
+    unsigned = dict.fromkeys(["CreationDate", "Creator", "Producer"])
+    figure.savefig(stem.with_suffix(".pdf"), metadata=unsigned)

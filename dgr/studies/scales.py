@@ -5,15 +5,15 @@
 # %% auto #0
 __all__ = ['SCALES', 'Setup', 'Scale']
 
-# %% ../../nbs/studies/01_scales.ipynb #21c48dd8
-from collections.abc import Callable
-from dataclasses import dataclass, replace
+# %% ../../nbs/studies/01_scales.ipynb #5bb70634
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field, replace
 from typing import Any
 
-from ..methods.descent import Recipe
+from ..methods.recipe import Recipe
 from ..networks.regressor import NetworkSpec
 
-# %% ../../nbs/studies/01_scales.ipynb #597b25e4
+# %% ../../nbs/studies/01_scales.ipynb #e2f1dbac
 @dataclass(frozen=True)
 class Setup:
     network: NetworkSpec
@@ -36,16 +36,24 @@ class Scale:
     images: Setup  # generalization: the columns that are always trained end to end
     sprites: Setup  # adaptation: dSprites
     photos: Setup  # adaptation: MPI3D, Office-31 and the heads
+    # Where a small network stands in for ResNet-18 on the sprites, two of RSD's figures need help.
+    figure1_network: Mapping[str, Any] = field(default_factory=dict)  # changes to the network
+    figure8_settings: Mapping[str, Any] = field(default_factory=dict)  # for every row of 8b
+
+    @property
+    def setups(self) -> dict[str, Setup]:
+        return {name: part for name, part in vars(self).items() if isinstance(part, Setup)}
 
     def each(self, change: Callable[[Setup], Setup]) -> "Scale":
-        return Scale(**{name: change(setup) for name, setup in vars(self).items()})
+        changed: dict[str, Any] = {name: change(setup) for name, setup in self.setups.items()}
+        return replace(self, **changed)
 
-# %% ../../nbs/studies/01_scales.ipynb #9421a05f
+# %% ../../nbs/studies/01_scales.ipynb #8dd6c256
 def _laptop() -> Scale:
-    recipe = Recipe(300, learning_rate=1e-2, checkpoints=2, evaluation_rows=1000)
+    recipe = Recipe(300, learning_rate=1e-2, checkpoints=10, evaluation_rows=1000, held_out=0.2)
     adaptation = Setup(
         NetworkSpec("convnet", (16, 32, 64, 512), mixed_precision=False),
-        replace(recipe, batch_size=36, learning_rate=3e-3, evaluation_rows=600),
+        replace(recipe, batch_size=36, learning_rate=3e-3, evaluation_rows=600, selection="iwcv"),
         size=32,
         rows=6000,
     )
@@ -66,24 +74,30 @@ def _laptop() -> Scale:
         ),
         sprites=adaptation,
         photos=replace(adaptation, trials=1),
+        figure1_network={"encoder": "resnet12", "widths": (8, 16, 32)},
+        figure8_settings={"batch_norm": "target"},
     )
 
-
+# %% ../../nbs/studies/01_scales.ipynb #82cbf9bf
 def _paper() -> Scale:
-    domainbed = Recipe(5000, schedule="constant", checkpoints=10, evaluation_rows=10_000)
+    domainbed = Recipe(
+        5000, schedule="constant", checkpoints=10, evaluation_rows=10_000, held_out=0.2
+    )
     faces = Setup(
         NetworkSpec("resnet12", (64, 128, 256, 512)), domainbed, size=84, rows=100_000, trials=20
     )
     authors = Recipe(
-        20_000,
-        36,
-        0.1,
-        1e-3,
-        "sgd",
+        steps=20_000,
+        batch_size=36,
+        learning_rate=0.1,
+        weight_decay=1e-3,
+        optimizer="sgd",
         schedule="inverse",
         encoder_rate=0.1,
-        checkpoints=20,
+        checkpoints=10,
         evaluation_rows=7400,
+        held_out=0.2,
+        selection="iwcv",
     )
     sprites = Setup(NetworkSpec("resnet18", size=224), authors, size=64, seeds=5, trials=5)
     return Scale(
@@ -105,7 +119,7 @@ def _reduced(steps: float, **changes: Any) -> Scale:
 
 
 SCALES = {
-    "smoke": _reduced(0.02, tasks=1, rows=300),
+    "smoke": _reduced(0.02, tasks=1, rows=300).each(lambda s: s.with_recipe(checkpoints=2)),
     "quick": _reduced(0.4),
     "laptop": _laptop(),
     "paper": _paper(),
