@@ -1,7 +1,9 @@
 """The make targets, end to end through papermill."""
 
 import os
+import shutil
 import subprocess
+import sys
 from pathlib import Path
 
 import numpy as np
@@ -11,15 +13,20 @@ from PIL import Image
 import dgr
 
 ROOT = Path(__file__).parents[1]
+LAPTOP = ROOT / "figures" / "laptop"
+
+
+def no_data(scratch):
+    folders = {"DGR_DATA": str(scratch / "no data"), "DGR_CACHE": str(scratch / "cache")}
+    return os.environ | folders | {"DGR_WORKERS": "1"}
 
 
 def make(target, scratch, **options):
     """Run a target with no data present."""
-    empty = {"DGR_DATA": str(scratch / "no data"), "DGR_CACHE": str(scratch / "cache")}
     return subprocess.run(
         ["make", target, *(f"{name}={value}" for name, value in options.items())],
         cwd=ROOT,
-        env=os.environ | empty | {"DGR_WORKERS": "1"},
+        env=no_data(scratch),
         capture_output=True,
         text=True,
     )
@@ -38,16 +45,58 @@ def test_reproduce_with_no_data(tmp_path):
 
 
 def test_the_committed_tables_come_from_the_committed_records(tmp_path):
-    laptop = ROOT / "figures" / "laptop"
     (tmp_path / "laptop").mkdir()
-    (tmp_path / "laptop" / "records").symlink_to(laptop / "records")
+    (tmp_path / "laptop" / "records").symlink_to(LAPTOP / "records")
     done = make("figures", tmp_path, SCALE="laptop", OUTPUT=tmp_path)
     assert done.returncode == 0, done.stderr
-    committed = [path for path in laptop.glob("*.*") if not path.name.startswith("rsd_fig6")]
+    assert "Stale" not in done.stdout
+    committed = [path for path in LAPTOP.glob("*.*") if not path.name.startswith("rsd_fig6")]
     assert len(committed) > 50
     for path in committed:
         redrawn = (tmp_path / "laptop" / path.name).read_bytes()
         assert path.suffix in (".png", ".pdf") or redrawn == path.read_bytes(), path.name
+
+
+def test_reproduce_with_no_data_leaves_the_laptop_scale_as_it_is(tmp_path):
+    """`test_records.py` checks every trained item. These are the measured ones, and Table 4."""
+    ignored = shutil.ignore_patterns("spool", "checkpoints", "notebooks", "*.png", "*.pdf")
+    folder = shutil.copytree(LAPTOP, tmp_path / "laptop", ignore=ignored)
+    before = {path: path.read_bytes() for path in folder.rglob("*.*")}
+    items = "theory,rsd_table3,rsd_table4,rsd_overhead"
+    done = make("reproduce", tmp_path, SCALE="laptop", OUTPUT=tmp_path, ONLY=items)
+    assert done.returncode == 0, done.stderr
+    assert "Kept the earlier rsd_table4 results on dSprites." in done.stderr
+    assert "Kept the earlier rsd_data results on Pointing'04. pointing04 is absent." in done.stderr
+    assert [path.name for path, content in before.items() if path.read_bytes() != content] == []
+
+
+def test_a_format_1_folder_is_drawn_and_called_stale(tmp_path):
+    shutil.copytree(ROOT / "tests" / "files" / "records_1", tmp_path / "laptop")
+    done = make("figures", tmp_path, SCALE="laptop", OUTPUT=tmp_path, ONLY="rsd_table6")
+    assert done.returncode == 0, done.stderr
+    assert "Stale: rsd_table6 on Pointing'04: its runs are of format 1" in done.stdout
+    table = pd.read_csv(tmp_path / "laptop" / "rsd_table6.csv", index_col=0)
+    runs = dgr.read_records(tmp_path / "laptop").query("data == 'pointing04' and method == 'erm'")
+    assert np.isclose(table.loc["Source only", "Average"], runs["mae"].item(), rtol=1e-4)
+
+
+def test_train_on_a_bare_machine(tmp_path):
+    """The command and its workers find none of the packages that a bare GPU image lacks."""
+    lacking = "IPython huggingface_hub loky matplotlib ot papermill pooch pyarrow seaborn".split()
+    blocker = f"import sys; sys.modules.update(dict.fromkeys({lacking}))"
+    (tmp_path / "sitecustomize.py").write_text(blocker)
+    options = ["--scale=smoke", "--only=rsd_table4,rsd_table5", f"--output={tmp_path}"]
+    done = subprocess.run(
+        [sys.executable, "-m", "dgr", "train", *options],
+        cwd=ROOT,
+        env=no_data(tmp_path) | {"PYTHONPATH": str(tmp_path)},
+        capture_output=True,
+        text=True,
+    )
+    assert done.returncode == 0, done.stderr
+    assert "Not run: JDOT. It needs the POT" in done.stdout and "Not run: MPI3D" in done.stdout
+    runs = dgr.read_records(tmp_path / "smoke")
+    assert {"constant", "tca", "rsd_bmp"} < set(runs["method"]) and runs["mae"].gt(0).all()
 
 
 def test_report_keeps_text_as_text(tmp_path):

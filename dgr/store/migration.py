@@ -48,7 +48,7 @@ def _identity(name: str) -> Record:
         data += "_fives"
     return {"title": title, "data": data, "role": role}
 
-# %% ../../nbs/store/04_migration.ipynb #af006201
+# %% ../../nbs/store/04_migration.ipynb #5b5bf134
 def _changes(values: Record, usual: Record) -> Record:
     return {name: value for name, value in values.items() if (name, value) not in usual.items()}
 
@@ -66,7 +66,8 @@ def _study(name: str, old: Record, records: Path) -> Record:
         key = cell["search"][0][0]
         return read_record(records / "runs" / key[:2] / f"{key}.json")
 
-    by_row, by_task = defaultdict(list), {}
+    by_row = defaultdict(list)
+    by_task: dict[str, Record] = {}
     for cell in old["cells"]:
         by_row[cell["row"]].append(cell)
         by_task.setdefault(cell["task"], cell)

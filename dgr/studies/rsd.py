@@ -86,7 +86,7 @@ TABLE6 = published_table(
 )
 STEP_MILLISECONDS = {"erm": 203, "rsd_bmp": 229}  # on a Titan V
 
-# %% ../../nbs/studies/04_rsd.ipynb #5b1fdc1c
+# %% ../../nbs/studies/04_rsd.ipynb #1b8060da
 def _weights_note(result: Result) -> str:
     cells = result.cells.reindex(columns=["task", "seed", "effective_rows", "degenerate"])
     weighted = cells.dropna().drop_duplicates(["task", "seed"])
@@ -100,7 +100,7 @@ def _weights_note(result: Result) -> str:
 def adaptation_table(number: int, results: Results) -> Table:
     """Table 4, 5 or 6, beside the published one."""
     paper, published = {4: ("dSprites", TABLE4), 5: ("MPI3D", TABLE5), 6: ("Biwi", TABLE6)}[number]
-    columns = {}
+    columns: dict[str, pd.DataFrame | pd.Series] = {}
     for result in results:
         prefix = f"{result.title}: " if len(results.studies) > 1 else ""
         columns |= task_columns(result, "mae", prefix)
