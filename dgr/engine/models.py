@@ -5,8 +5,9 @@
 # %% auto #0
 __all__ = ['Model', 'clipped', 'NetworkModel', 'Blend']
 
-# %% ../../nbs/engine/05_models.ipynb #08e3655e
+# %% ../../nbs/engine/05_models.ipynb #1b2dcd48
 import copy
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from typing import Protocol
 
@@ -15,6 +16,7 @@ import torch
 from numpy.typing import NDArray
 from torch import Tensor, nn
 
+from .devices import torch_threads
 from ..methods.posterior import Posterior
 from ..networks.encoders import OwnEncoder, Pixels
 
@@ -28,7 +30,20 @@ class Model(Protocol):
 def clipped(inputs: Tensor) -> Tensor:
     return inputs.clamp(-10, 10) if inputs.ndim == 2 else inputs
 
-# %% ../../nbs/engine/05_models.ipynb #eab273f0
+# %% ../../nbs/engine/05_models.ipynb #7287c23d
+@torch.no_grad()
+def _in_chunks(module: nn.Module, inputs: Tensor, device: str, precise: bool) -> Tensor:
+    size = 128 if inputs.ndim > 2 else 2048 if device == "cpu" else 65_536
+    outputs = torch.empty(0)
+    for start in range(0, max(len(inputs), 1), size):
+        chunk = clipped(inputs[start : start + size].to(device))
+        part = module(chunk.double() if precise else chunk)
+        if start == 0:
+            outputs = part.new_empty(len(inputs), part.shape[1])
+        outputs[start : start + size] = part
+    return outputs.cpu()
+
+# %% ../../nbs/engine/05_models.ipynb #a8166184
 class NetworkModel:
     """A trained predictor. It takes `module` over, and changes it."""
 
@@ -38,33 +53,27 @@ class NetworkModel:
         self.module = module.double() if self.precise else module
         # A kernel is chosen by the layout of its weights, which a saved model does not keep.
         for weight in module.parameters():
-            weight.data, weight.grad = (
-                weight.data.clone(memory_format=torch.contiguous_format),
-                None,
-            )
+            weight.data = weight.data.clone(memory_format=torch.contiguous_format)
+            weight.grad = None
         for layer in layers:
             if isinstance(layer, Posterior):
                 layer.merge_equal_bins()
 
-    def _worth_moving(self, inputs: Tensor, device: torch.device) -> bool:
-        if device.type == "mps":
-            return all(part.dtype != torch.float64 for part in self.module.state_dict().values())
-        return device.type != "cpu" and (not self.precise or len(inputs) > 10_000)
-
-    @torch.no_grad()
     def predict(self, inputs: Tensor, device: str = "cpu") -> NDArray[np.float64]:
-        moved = self._worth_moving(inputs, torch.device(device))
-        module = copy.deepcopy(self.module).to(device) if moved else self.module
-        size = 128 if inputs.ndim > 2 else 65_536 if moved else 2048
-        # One output is filled in: a list of small results would keep freed memory from reuse.
-        outputs = torch.empty(0)
-        for start in range(0, max(len(inputs), 1), size):
-            chunk = clipped(inputs[start : start + size].to(device if moved else "cpu"))
-            part = module(chunk.double() if self.precise else chunk)
-            if start == 0:
-                outputs = part.new_empty(len(inputs), part.shape[1])
-            outputs[start : start + size] = part
-        return outputs.cpu().double().numpy()
+        cores = min(torch.get_num_threads(), len(inputs) // 2048)
+        if device != "cpu" and (not self.precise or len(inputs) > 10_000):
+            module = copy.deepcopy(self.module).to(device)
+            outputs = _in_chunks(module, inputs, device, self.precise)
+        elif self.precise and cores > 1:
+            with ThreadPoolExecutor(cores) as pool:
+                outputs = torch.cat(list(pool.map(self._on_one_core, inputs.tensor_split(cores))))
+        else:
+            outputs = _in_chunks(self.module, inputs, "cpu", self.precise)
+        return outputs.double().numpy()
+
+    def _on_one_core(self, inputs: Tensor) -> Tensor:
+        with torch_threads(single=True):
+            return _in_chunks(self.module, inputs, "cpu", self.precise)
 
 # %% ../../nbs/engine/05_models.ipynb #add1b994
 @dataclass(frozen=True, eq=False)
