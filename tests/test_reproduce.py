@@ -14,6 +14,13 @@ import dgr
 
 ROOT = Path(__file__).parents[1]
 LAPTOP = ROOT / "figures" / "laptop"
+HIDE_PACKAGES = """
+from importlib.machinery import PathFinder
+
+hidden = "IPython huggingface_hub loky matplotlib ot papermill pooch pyarrow seaborn".split()
+find = PathFinder.find_spec
+PathFinder.find_spec = lambda name, *rest: None if name in hidden else find(name, *rest)
+"""
 
 
 def no_data(scratch):
@@ -82,9 +89,7 @@ def test_a_format_1_folder_is_drawn_and_called_stale(tmp_path):
 
 def test_train_on_a_bare_machine(tmp_path):
     """The command and its workers find none of the packages that a bare GPU image lacks."""
-    lacking = "IPython huggingface_hub loky matplotlib ot papermill pooch pyarrow seaborn".split()
-    blocker = f"import sys; sys.modules.update(dict.fromkeys({lacking}))"
-    (tmp_path / "sitecustomize.py").write_text(blocker)
+    (tmp_path / "sitecustomize.py").write_text(HIDE_PACKAGES)
     options = ["--scale=smoke", "--only=rsd_table4,rsd_table5", f"--output={tmp_path}"]
     done = subprocess.run(
         [sys.executable, "-m", "dgr", "train", *options],

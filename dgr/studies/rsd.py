@@ -86,10 +86,10 @@ TABLE6 = published_table(
 )
 STEP_MILLISECONDS = {"erm": 203, "rsd_bmp": 229}  # on a Titan V
 
-# %% ../../nbs/studies/04_rsd.ipynb #1b8060da
+# %% ../../nbs/studies/04_rsd.ipynb #68f39dca
 def _weights_note(result: Result) -> str:
     cells = result.cells.reindex(columns=["task", "seed", "effective_rows", "degenerate"])
-    weighted = cells.dropna().drop_duplicates(["task", "seed"])
+    weighted = cells.dropna().drop_duplicates(["task", "seed"]).astype({"degenerate": int})
     return (
         f"{result.title}: the importance weights had a median effective sample size of "
         f"{weighted['effective_rows'].median():.0f} rows. They were degenerate, and so replaced "
