@@ -1,6 +1,6 @@
 # `make help` lists the targets.
 .DEFAULT_GOAL := help
-.PHONY: help reproduce figures data report lab test lint export check-sync bench docs
+.PHONY: help reproduce figures data report lab test lint export check-sync pin bench docs
 SCALE ?= quick
 
 # Options reach the commands through the environment, so no shell or make syntax in them is run.
@@ -65,6 +65,9 @@ export: $(READY)  ## rebuild dgr/ from nbs/
 check-sync: $(READY)  ## fail if dgr/ is not what nbs/ exports
 	@copy=$$(mktemp -d) && trap 'rm -rf "$$copy"' EXIT && cp -r settings.ini nbs "$$copy" && \
 	  (cd "$$copy" && nbdev_export) && diff -r -x __pycache__ -x py.typed dgr "$$copy/dgr" && echo "dgr/ matches nbs/"
+
+pin: $(READY)  ## store what each method computes, after raising a revision
+	@env python -c "import pathlib, dgr.testing.behaviour as b; b.pin(pathlib.Path('tests/files/behaviour.json'))"
 
 bench: $(READY)  ## time dgr beside the usual research loop [ONLY=name]
 	@$(RUN) benchmarks --only="$$ONLY"

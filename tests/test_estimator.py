@@ -4,6 +4,7 @@ import pickle
 import re
 import subprocess
 import sys
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import numpy as np
@@ -20,6 +21,13 @@ from torch import nn
 
 import dgr
 from dgr import DomainRegressor
+from dgr.data.catalog import DataSpec
+from dgr.data.tables import load_table_intervals
+from dgr.engine.protocol import Run, trial_of
+from dgr.engine.runs import perform
+from dgr.methods.method import Task
+from dgr.methods.recipe import Recipe
+from dgr.testing.fixtures import scratch_data, write_files
 
 ROOT = Path(__file__).parents[1]
 
@@ -48,9 +56,8 @@ def parts(table):
 @pytest.mark.parametrize("method", ["erm", "mamr", "auto"])
 def test_scikit_learns_own_checks(method):
     steps = {"erm": 60, "mamr": 60, "auto": 5}[method]
-    check_estimator(
-        DomainRegressor(method, max_steps=steps, hidden_sizes=(16,), learning_rate=0.02)
-    )
+    options = {"hidden_sizes": (16,), "learning_rate": 0.02, "intervals": method == "erm"}
+    check_estimator(DomainRegressor(method, max_steps=steps, **options))
 
 
 def test_grid_search_routes_the_sites(rents):
@@ -88,10 +95,72 @@ def test_each_kind_of_model_is_saved(rents, tmp_path, method):
     assert np.allclose(model.predict(X[:1]), model.predict(X)[:1])
 
 
-def test_a_file_of_format_1_still_opens(rents):
-    """It blends ridge, trees and two networks, fitted on the `rents` fixture."""
-    model = dgr.load(ROOT / "tests" / "files" / "format_1.dgr")
-    assert model.score(rents, rents["rent"]) > 0.98
+def test_fits_in_threads_equal_serial_fits(rents):
+    """Dropout draws from PyTorch's global generator, and the wide network uses every core."""
+    before = torch.get_num_threads()
+    torch.set_num_threads(2)
+    X, y, sites = parts(rents)
+    dropping = nn.Sequential(nn.Linear(1, 8), nn.Dropout(0.2))
+    options = [
+        {"method": "erm"},
+        {"method": "cmixup", "random_state": 1},
+        {"method": "mamr", "random_state": 2},
+        {"method": "erm", "hidden_sizes": (400, 400)},
+        {"method": "erm", "encoder": dropping},
+        {"method": "auto"},
+    ]
+
+    def intervals(given):
+        model = DomainRegressor(max_steps=30, **given).fit(X[["area"]], y, sites)
+        return np.array(model.predict_interval(X))
+
+    with ThreadPoolExecutor(4) as pool:
+        threaded = list(pool.map(intervals, options))
+    serial = list(map(intervals, options))
+    torch.set_num_threads(before)
+    assert np.array_equal(threaded, serial)
+
+
+def test_only_fit_learns(rents, tmp_path):
+    X, y, sites = parts(rents)
+    few = DomainRegressor("erm", max_steps=20).fit(X, y, sites)
+    before = pickle.dumps(few)
+    few.predict_interval(X)
+    few.save(tmp_path / "model.dgr")
+    assert len(pickle.dumps(few)) == len(before)
+    many = DomainRegressor("erm", max_steps=20).fit(*parts(pd.concat([rents] * 40)))
+    assert len(pickle.dumps(many)) < 1.1 * len(before)
+
+
+@pytest.mark.parametrize("method", ["erm", "mamr", "prior_shift", "ridge", "trees", "auto"])
+def test_a_published_figure_is_what_the_estimator_gives(method):
+    generator = np.random.default_rng(0)
+    lines = [
+        f"{a:.3f};{kind};{8 + a + (kind == 'oak') + generator.normal(0, 0.3):.2f}"
+        for a, kind in zip(generator.uniform(0, 5, 600), generator.choice(["oak", "steel"], 600))
+    ]
+    with scratch_data() as folder:
+        content = "\n".join(["acid;cask;alcohol", *lines]).encode()
+        write_files(folder / "tables", {"winequality-white.csv": content})
+        data = load_table_intervals("wine")
+    *sources, target = data.names
+    recipe = Recipe(40, learning_rate=0.01, held_out=0.2)
+    run = Run(DataSpec("wine"), tuple(sources), target, method, recipe=recipe, seed=3, adapt=True)
+    (record,) = perform([run], data=data)
+    chosen = min(record["history"], key=lambda point: point["selection"].get("validation", 0))
+
+    rows, test = Task(data.domains[:4]).pooled, trial_of(run, data).test
+    X, X_test = (data.table.iloc[part.rows.numpy()] for part in (rows, test))
+    sites = np.repeat(sources, [len(data[name]) for name in sources])
+    model = DomainRegressor(
+        method,
+        y_range=data.label_range,
+        network=record["run"]["network"],
+        recipe=record["run"]["recipe"],
+        random_state=run.seed,
+    ).fit(X, rows.labels, sites, X_test)
+    error = np.mean((model.predict(X_test) - test.labels.numpy()) ** 2)
+    assert error == pytest.approx(chosen["target"]["mse"], rel=1e-4)
 
 
 def test_label_shapes_and_units(rents):

@@ -12,23 +12,22 @@ import pytest
 from distributed import LocalCluster
 
 from dgr.data.catalog import DataSpec
-from dgr.methods.descent import Recipe
-from dgr.reporting.records import read_record, record_path
-from dgr.training.protocol import Run
-from dgr.training.runs import key_of, perform
-from dgr.training.sweeps import sweep
+from dgr.engine.protocol import Run
+from dgr.engine.runs import key_of, perform
+from dgr.engine.sweep import sweep
+from dgr.methods.recipe import Recipe
+from dgr.store.records import load_records
 
+# Runs of different lengths cannot share a stack, so each is a job of its own.
 RUNS = {
     key_of(run): run
-    for seed in range(12)
-    for run in [
-        Run(DataSpec("toy_mixed"), ("interval 1",), "test", "erm", recipe=Recipe(400), seed=seed)
-    ]
+    for k in range(12)
+    for run in [Run(DataSpec("toy_mixed"), ("interval 1",), "test", "erm", recipe=Recipe(900 + k))]
 }
 
 
 def finished(folder):
-    return {path: path.stat().st_mtime_ns for path in folder.glob("runs/*/*.json")}
+    return {path: path.stat().st_mtime_ns for path in folder.glob("spool/*.json")}
 
 
 def wait_for(folder, count):
@@ -57,7 +56,7 @@ def check_complete(folder, before):
     after = finished(folder)
     assert len(after) == len(RUNS) and before.items() <= after.items()
     for key in list(RUNS)[::4]:
-        stored, here = read_record(record_path(folder, key)), perform(RUNS[key])
+        stored, (here,) = load_records(folder)[key], perform([RUNS[key]], "cpu")
         assert stored["history"][-1]["target"] == pytest.approx(here["history"][-1]["target"], 1e-5)
 
 
@@ -79,6 +78,13 @@ def test_a_cluster_survives_its_client_and_a_worker(tmp_path):
             assert len(finished(tmp_path)) < len(RUNS)
             resumed.result(timeout=240)
     check_complete(tmp_path, before)
+
+
+def test_a_worker_with_threads_writes_the_same_records(tmp_path):
+    options = {"host": "127.0.0.1", "dashboard_address": None}
+    with LocalCluster(n_workers=1, threads_per_worker=4, **options) as cluster:
+        sweep(RUNS, tmp_path, cluster.scheduler_address)
+    check_complete(tmp_path, {})
 
 
 if __name__ == "__main__":

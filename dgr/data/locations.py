@@ -5,22 +5,29 @@
 # %% auto #0
 __all__ = ['PUBLISHERS', 'data_folder', 'cache_folder', 'Download', 'Publisher', 'MissingData', 'how_to_get', 'locate']
 
-# %% ../../nbs/data/03_locations.ipynb #5eefa6a0
+# %% ../../nbs/data/03_locations.ipynb #e856e651
 import os
+import sys
 from dataclasses import dataclass
 from pathlib import Path, PurePosixPath
 
-import pooch
-
 from ..names import choose
 
-# %% ../../nbs/data/03_locations.ipynb #ec73e070
+# %% ../../nbs/data/03_locations.ipynb #4837fbe9
+def _user_cache() -> Path:
+    """Where pooch would put it. A machine that only trains may not have pooch."""
+    if sys.platform == "win32":
+        return Path(os.environ["LOCALAPPDATA"], "dgr", "dgr", "Cache")
+    usual = "~/Library/Caches" if sys.platform == "darwin" else "~/.cache"
+    return Path(os.environ.get("XDG_CACHE_HOME") or usual, "dgr").expanduser()
+
+
 def data_folder() -> Path:
-    return Path(os.environ.get("DGR_DATA") or pooch.os_cache("dgr") / "data").expanduser()
+    return Path(os.environ.get("DGR_DATA") or _user_cache() / "data").expanduser()
 
 
 def cache_folder() -> Path:
-    return Path(os.environ.get("DGR_CACHE") or pooch.os_cache("dgr") / "decoded").expanduser()
+    return Path(os.environ.get("DGR_CACHE") or _user_cache() / "decoded").expanduser()
 
 # %% ../../nbs/data/03_locations.ipynb #37f903f6
 @dataclass(frozen=True)

@@ -51,13 +51,22 @@ def trial_rows(problem: Problem, most: int = 20_000) -> tuple[Problem, Rows]:
         groups = generator.permutation(len(problem.rows)) % 5
     return problem, np.unique(groups, return_inverse=True)[1]
 
-# %% ../../nbs/engine/11_blend.ipynb #6de9d734
+# %% ../../nbs/engine/11_blend.ipynb #7221d7ea
+def _for_folds(problem: Problem) -> Problem:
+    """Equal steps for every fold, so that they stack. A long default run is cut short."""
+    settled = with_steps(problem)
+    if problem.passes is None or not problem.rows.holds_table:
+        return settled
+    steps = min(settled.recipe.steps, 600)
+    return replace(settled, recipe=replace(settled.recipe, steps=steps))
+
+
 def held_out_errors(problem: Problem, names: Sequence[str], groups: Rows) -> dict[str, Errors]:
     """For each method, each row's error under a model that saw at most its group's inputs."""
     folds, problems = site_folds(groups), []
     unseen = [problem.rows.select(torch.from_numpy(held)).unlabelled() for held in folds]
     for name in names:
-        whole = with_steps(replace(problem, method=name))  # so that the folds take equal steps
+        whole = _for_folds(replace(problem, method=name))
         for held, rows in zip(folds, unseen):
             rest = whole.select(np.setdiff1d(np.arange(len(groups)), held, assume_unique=True))
             problems.append(replace(rest, target=None if problem.target is None else rows))

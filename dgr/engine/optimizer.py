@@ -17,17 +17,17 @@ from torch.optim.sgd import sgd
 
 from ..methods.recipe import Recipe
 
-# %% ../../nbs/engine/02_optimizer.ipynb #93f5a941
+# %% ../../nbs/engine/02_optimizer.ipynb #46b1ffee
 def _views(matrix: Tensor, parameters: Sequence[Tensor], starts: Sequence[int]) -> list[Tensor]:
-    """For each parameter, a `(runs, *shape)` view of the matrix, in its own memory layout."""
-    return [
-        matrix.as_strided(
-            (len(matrix), *parameter.shape),
-            (matrix.shape[1], *torch.empty_like(parameter).stride()),
-            start,
-        )
-        for parameter, start in zip(parameters, starts)
-    ]
+    """For each parameter, a `(runs, *shape)` view of the matrix."""
+    views = []
+    for parameter, start in zip(parameters, starts):
+        strides = torch.empty_like(parameter).stride()
+        if parameter.ndim == 2 and len(matrix) > 1:
+            strides = 1, len(parameter)  # by columns, as a stacked layer's gradient arrives
+        shape = len(matrix), *parameter.shape
+        views.append(matrix.as_strided(shape, (matrix.shape[1], *strides), start))
+    return views
 
 
 class Optimizer:

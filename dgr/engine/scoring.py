@@ -5,16 +5,15 @@
 # %% auto #0
 __all__ = ['Predictor', 'errors_of', 'score_model', 'a_distance', 'score_network']
 
-# %% ../../nbs/engine/13_scoring.ipynb #80003833
+# %% ../../nbs/engine/13_scoring.ipynb #5f29c16f
 import statistics
 from collections.abc import Callable
-from dataclasses import replace
 from typing import Any
 
 import torch
 from torch import Tensor, nn
 
-from ..data.domains import Domain, Units
+from ..data.domains import Domain, Units, to_device, whole_domain
 from .importance import domain_classifier
 from .models import Model, clipped
 from .problem import Split
@@ -73,7 +72,7 @@ def score_model(trial: Trial, model: Model) -> dict[str, Any]:
     scores = _scores(trial, lambda inputs: torch.from_numpy(model.predict(inputs)), last=True)
     return {"step": 0, "terms": {}} | scores
 
-# %% ../../nbs/engine/13_scoring.ipynb #9196ea1a
+# %% ../../nbs/engine/13_scoring.ipynb #743365d5
 def a_distance(source: Tensor, target: Tensor) -> float:
     half = min(len(source), len(target)) // 2
     classifier = domain_classifier(source[:half], target[:half])
@@ -81,9 +80,8 @@ def a_distance(source: Tensor, target: Tensor) -> float:
     return float(2 * classifier.score(rest, [0] * half + [1] * half) - 1)
 
 
-def _beside(rows: Domain, domain: Domain) -> Domain:
-    """`domain`'s inputs in the store, and on the device, of the training `rows`."""
-    return replace(domain.unlabelled(), store=rows.store, rows=domain.rows.to(rows.rows.device))
+def _for_network(inputs: Tensor, device: torch.device) -> Domain:
+    return to_device([whole_domain("probe", clipped(inputs))], device)[0]
 
 
 def _probe_features(trial: Trial, split: Split, method: Method) -> dict[str, float]:
@@ -91,7 +89,7 @@ def _probe_features(trial: Trial, split: Split, method: Method) -> dict[str, flo
     held = next(iter(split.validation.values()))
     source, target = (
         predict(renormalised(method.network, side).encoder, side).cpu()
-        for side in (held, _beside(held, trial.test))
+        for side in (held, _for_network(trial.test.inputs(), held.rows.device))
     )
     size = min(split.task.recipe.batch_size, len(source), len(target))
     count = min(len(source), len(target)) // size
@@ -102,7 +100,7 @@ def _probe_features(trial: Trial, split: Split, method: Method) -> dict[str, flo
         "a_distance": a_distance(source, target),
     }
 
-# %% ../../nbs/engine/13_scoring.ipynb #68df082c
+# %% ../../nbs/engine/13_scoring.ipynb #1db5216c
 def _as_predictor(module: nn.Module, device: torch.device) -> Predictor:
     def predictor(inputs: Tensor) -> Tensor:
         with torch.no_grad(), evaluating(module):
@@ -114,10 +112,10 @@ def _as_predictor(module: nn.Module, device: torch.device) -> Predictor:
 def _probe_all_labels(trial: Trial, split: Split, method: Method) -> dict[str, float]:
     held = Task(list(split.validation.values())).pooled
     labels = torch.from_numpy(trial.labels.natural(held.labels.cpu().numpy())).float()
-    rows = torch.cat([held.rows.cpu(), trial.oracle.rows])
-    both = Domain("both", trial.oracle.store, rows, rows, torch.cat([labels, trial.oracle.labels]))
-    module = method.predictor(None if method.task.target is None else _beside(held, both))
-    return {"all_labels_mse": _mse(trial, _as_predictor(module, held.rows.device), both)}
+    inputs, device = torch.cat([held.inputs().cpu(), trial.oracle.inputs()]), held.rows.device
+    both = whole_domain("both", inputs, torch.cat([labels, trial.oracle.labels]))
+    module = method.predictor(None if method.task.target is None else _for_network(inputs, device))
+    return {"all_labels_mse": _mse(trial, _as_predictor(module, device), both)}
 
 
 def score_network(trial: Trial, split: Split, method: Method) -> dict[str, Any]:

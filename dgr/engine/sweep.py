@@ -29,7 +29,7 @@ from .runs import perform_once
 from ..methods.registry import METHODS, method_class
 from ..store.records import recorded_keys
 
-# %% ../../nbs/engine/16_sweep.ipynb #3230a143
+# %% ../../nbs/engine/16_sweep.ipynb #0dca254e
 Job = dict[str, Run]
 
 
@@ -56,7 +56,7 @@ class Queue:
         for key, run in sorted(runs.items(), key=lambda item: not _on_images(item[1])):
             families[_family(run)][key] = run
         self.families, self.gpus = list(families.values()), gpus
-        self.share = math.ceil(len(runs) / cores)  # so that a small sweep uses every core
+        self.cores = cores
 
     def take(self, gpu: bool) -> Job:
         """The next job for a GPU or for a core. It is empty when there is none."""
@@ -75,7 +75,9 @@ class Queue:
             return 1
         widths = run.network.widths
         size = stack_size(sum(a * b for a, b in itertools.pairwise([widths[0], *widths])), gpu)
-        return size if gpu else min(size, self.share)
+        # Towards the end stacks get smaller, so that the cores finish together.
+        share = max(6, math.ceil(sum(map(len, self.families)) / self.cores))
+        return size if gpu else min(size, share)
 
 # %% ../../nbs/engine/16_sweep.ipynb #84a122ee
 def _start_worker(device: str, parent: int) -> None:

@@ -53,19 +53,26 @@ def mmd(rows: Tensor, members: Tensor, relative: Sequence[float] | None = None) 
     count = len(members)
     return (2 * (count * means.diagonal().sum() - means.sum()) / (count * (count - 1))).clamp(min=0)
 
-# %% ../../nbs/losses/02_discrepancy.ipynb #b711c736
+# %% ../../nbs/losses/02_discrepancy.ipynb #e14db00e
+def _pairwise_spread(values: Tensor) -> Tensor:
+    """The mean squared difference between two groups' values."""
+    deviations = (values - values.detach().mean(dim=0)).flatten()
+    return deviations @ deviations * (2 / (len(values) - 1) / values.shape[1:].numel())
+
+
 def coral(batches: Tensor, members: Tensor | None = None) -> Tensor:
     """For `(groups, rows, width)` batches, of which `(groups, rows)` `members` may mark a part."""
-    groups, rows, _ = batches.shape
+    rows = batches.shape[1]
     if members is None:
         means = batches.mean(dim=1, keepdim=True)
-        scaled = (batches - means) * max(rows - 1, 1) ** -0.5
+        scaled = (batches - means.detach()) * max(rows - 1, 1) ** -0.5
     else:
         sizes = members.sum(dim=1)[:, None, None]
         means = members[:, None] @ batches / sizes
-        scaled = (batches - means) * (members[..., None] * (sizes - 1).clamp(min=1).rsqrt())
-    spreads = [(part - part.mean(dim=0)).square().mean() for part in (means, scaled.mT @ scaled)]
-    return (spreads[0] + spreads[1]) * (2 * groups / (groups - 1))
+        scaled = (batches - means.detach()) * (
+            members[..., None] * (sizes - 1).clamp(min=1).rsqrt()
+        )
+    return _pairwise_spread(means) + _pairwise_spread(scaled.mT @ scaled)
 
 # %% ../../nbs/losses/02_discrepancy.ipynb #6af58a11
 def reverse_gradient(values: Tensor, strength: Tensor | float) -> Tensor:

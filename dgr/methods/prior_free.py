@@ -5,16 +5,18 @@
 # %% auto #0
 __all__ = ['Centre', 'start_centre', 'PriorFreeSettings', 'PriorFree', 'PriorShift']
 
-# %% ../../nbs/methods/ours/03_prior_free.ipynb #066a5aff
+# %% ../../nbs/methods/ours/03_prior_free.ipynb #9404c7b4
+import math
 from dataclasses import dataclass
 
 import torch
 from torch import Tensor, nn
+from torch.nn import functional
 
 from ..data.domains import Domain
 from .method import Batch, Method, Settings, Task, Terms, log_uniform, searched
 from .path import Polynomial, fit_path
-from .posterior import BINS, Posterior, histogram, likely_prior, standard_edges
+from .posterior import BINS, Posterior, histogram, likely_prior
 from .prediction import predict
 from ..networks.regressor import Regressor
 
@@ -54,7 +56,7 @@ def start_centre(network: Regressor, task: Task, degree: int) -> Centre:
     unit = residuals.square().mean(dim=0).sqrt().clamp(min=1e-4)
     return Centre(network, task.mean_label.clone(), unit, path)
 
-# %% ../../nbs/methods/ours/03_prior_free.ipynb #8ead96ca
+# %% ../../nbs/methods/ours/03_prior_free.ipynb #ab393987
 @dataclass(frozen=True)
 class PriorFreeSettings(Settings):
     decay: float = searched(5.0, log_uniform(2, 20))
@@ -67,6 +69,7 @@ class PriorFree(Method):
     own_decay = True
     other_units = ("decay",)
     source_prior: Tensor
+    drops: Tensor
     edges: Tensor
     decay: Tensor
 
@@ -76,24 +79,26 @@ class PriorFree(Method):
         self.log_noise = nn.Parameter(self.centre.unit.log())
         priors = [histogram(source.labels, task.label_range) for source in task.sources]
         self.register_buffer("source_prior", torch.stack(priors).mean(dim=0))
+        self.register_buffer("drops", -functional.pad(self.source_prior, (1, 1)).diff())
         self.register_buffer("edges", torch.linspace(*task.label_range, BINS + 1))
         self.register_buffer("decay", torch.tensor(self.settings.decay / len(task.pooled)))
 
     def rate_of(self, parameter: str) -> float:
         return 5.0 if parameter == "log_noise" else super().rate_of(parameter)
 
+    def evidence(self, centres: Tensor, noise: Tensor) -> Tensor:
+        """The integral, by parts: the prior falls by `drops` at each edge, and is flat between."""
+        scale = (math.sqrt(0.5) / noise)[:, None, None]
+        z = (self.edges - centres.T[..., None]) * scale  # (outputs, rows, edges)
+        return z.clamp(-5, 5).erf() @ self.drops[..., None] / 2
+
     def objective(self, batch: Batch) -> Terms:
         centres, noise = self.centre(batch.inputs), self.log_noise.exp()
         loss = ((batch.labels - centres) / noise).square().mean() / 2 + self.log_noise.mean()
         if self.settings.correct:
-            masses = torch.special.ndtr(standard_edges(centres, noise, self.edges)).diff()
             # The floor stops a centre from gaining by running away from every label.
-            loss = loss + ((masses * self.source_prior).sum(dim=2) + 1e-3).log().mean()
-        size = (
-            torch.cat([p.flatten() for p in self.network.parameters() if p.ndim == 2])
-            .square()
-            .sum()
-        )
+            loss = loss + (self.evidence(centres, noise) + 1e-3).log().mean()
+        size = torch.stack([(p * p).sum() for p in self.network.parameters() if p.ndim == 2]).sum()
         return {"task": loss, "decay": self.decay * size}
 
     def posterior(self, prior: Tensor) -> Posterior:
