@@ -45,7 +45,7 @@ def _never_waits(stack: Stack, parts: Parts) -> bool:
         torch.cuda.current_stream().wait_stream(stream)
     return True
 
-# %% ../../nbs/engine/06_graphs.ipynb #a701146f
+# %% ../../nbs/engine/06_graphs.ipynb #ee5408b1
 def recorded(stack: Stack, example: Parts) -> Callable[[Parts], Tensor]:
     """A function that does what `stack.step` does, by replay if the step can be recorded."""
     fixed = {name: part.clone() for name, part in example.items()}
@@ -53,7 +53,7 @@ def recorded(stack: Stack, example: Parts) -> Callable[[Parts], Tensor]:
         if not _never_waits(stack, fixed):
             return stack.step
         graph = torch.cuda.CUDAGraph()
-        with torch.cuda.graph(graph, torch.cuda.graph_pool_handle(), torch.cuda.Stream()):
+        with torch.cuda.graph(graph, stream=torch.cuda.Stream(), capture_error_mode="thread_local"):
             terms = stack.step(fixed)
 
     def replay(parts: Parts) -> Tensor:

@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['start_method', 'Diverged', 'Training', 'train']
 
-# %% ../../nbs/engine/07_loop.ipynb #80b8bf0e
+# %% ../../nbs/engine/07_loop.ipynb #05bb1995
 import contextlib
 import math
 from collections.abc import Callable, Iterator, Mapping, Sequence
@@ -21,6 +21,7 @@ from .devices import seeded_torch
 from .graphs import recorded
 from .stack import Stack
 from ..methods.method import Method, Task
+from ..networks.encoders import OwnEncoder
 from ..networks.regressor import NetworkSpec, build_network
 
 # %% ../../nbs/engine/07_loop.ipynb #4d20fbc5
@@ -46,7 +47,7 @@ class Diverged(ArithmeticError):
     def __str__(self) -> str:
         return f"Training diverged at step {self.step}: {self.term!r} was not finite."
 
-# %% ../../nbs/engine/07_loop.ipynb #a21945fc
+# %% ../../nbs/engine/07_loop.ipynb #9ae466e5
 class Training:
     """Iterate to train. Each checkpoint gives every run's mean terms since the last one."""
 
@@ -56,7 +57,8 @@ class Training:
         self.step: Callable[[Parts], Tensor] = self.stack.step
         # Recording pays where launching kernels is the cost, and the rows are on the device.
         rows = methods[0].task.pooled
-        self.records = rows.holds_table and isinstance(rows.store, Tensor) and rows.store.is_cuda
+        resident = rows.holds_table and isinstance(rows.store, Tensor) and rows.store.is_cuda
+        self.records = resident and not isinstance(methods[0].network.encoder, OwnEncoder)
 
     def __iter__(self) -> Iterator[list[dict[str, float]]]:
         first, recipe, log = self.stack.first, self.stack.first.task.recipe, []
@@ -76,10 +78,9 @@ class Training:
         """Take these steps, and return their `(steps, terms, runs)` values on the host."""
         stack, log = self.stack, []
         batches, device = stack.sampler.draw(steps), stack.optimizer.weights.device
-        # Only a single run can use the global generator, and only a GPU needs to be had alone.
-        shared = len(stack.methods) > 1 and device.type == "cpu"
+        stacked = len(stack.methods) > 1  # `vmap` refuses the global generator
         seeding = seeded_torch(hash((stack.first.task.seed, steps.start)) % 2**32, device)
-        with contextlib.nullcontext() if shared else seeding, torch.enable_grad():
+        with contextlib.nullcontext() if stacked else seeding, torch.enable_grad():
             if self.records:
                 self.step, self.records = recorded(stack, batches[0]), False
             for step, parts in zip(steps, batches):

@@ -5,9 +5,9 @@
 # %% auto #0
 __all__ = ['signature', 'CannotStack', 'Stack']
 
-# %% ../../nbs/engine/04_stack.ipynb #14f9b886
+# %% ../../nbs/engine/04_stack.ipynb #685351ac
 import functools
-from collections.abc import Hashable, Sequence
+from collections.abc import Sequence
 from dataclasses import asdict, replace
 
 import torch
@@ -18,7 +18,7 @@ from .batches import Parts, Sampler, as_batch
 from .optimizer import Optimizer
 from ..methods.method import Method, Terms
 
-# %% ../../nbs/engine/04_stack.ipynb #f55457b0
+# %% ../../nbs/engine/04_stack.ipynb #3f1b2222
 _MODULE_ATTRIBUTES = {*vars(nn.Module()), "task", "settings"} - {"training"}
 
 
@@ -26,7 +26,7 @@ def _tensors(method: Method) -> dict[str, Tensor]:
     return dict([*method.named_parameters(), *method.named_buffers()])
 
 
-def signature(method: Method) -> Hashable:
+def signature(method: Method) -> tuple[object, ...]:
     """Runs with equal signatures can be trained as one stack."""
     task, free = method.task, method.settings.searched_floats()
     stores = [domain.store for domain in (task.sources[0], task.target) if domain is not None]

@@ -29,12 +29,17 @@ from .runs import perform_once
 from ..methods.registry import METHODS, method_class
 from ..store.records import recorded_keys
 
-# %% ../../nbs/engine/16_sweep.ipynb #0dca254e
+# %% ../../nbs/engine/16_sweep.ipynb #cd463bc1
 Job = dict[str, Run]
 
 
 def _on_images(run: Run) -> bool:
     return run.method in METHODS and run.network.encoder != "mlp"
+
+
+def _repays_a_gpu(family: Job) -> bool:
+    run = next(iter(family.values()))
+    return _on_images(run) or (run.method in METHODS and len(family) * run.recipe.steps >= 5000)
 
 
 def _family(run: Run) -> str:
@@ -62,7 +67,8 @@ class Queue:
         """The next job for a GPU or for a core. It is empty when there is none."""
         for family in self.families[:: -1 if self.gpus and not gpu else 1]:
             run = next(iter(family.values()))
-            if run.method in METHODS if gpu else not (self.gpus and _on_images(run)):
+            for_a_gpu = self.gpus and _on_images(run) and run.network.large
+            if _repays_a_gpu(family) if gpu else not for_a_gpu:
                 count = math.ceil(len(family) / self._size(run, gpu))
                 keys = list(family)[: math.ceil(len(family) / count)]
                 job = {key: family.pop(key) for key in keys}
@@ -79,7 +85,7 @@ class Queue:
         share = max(6, math.ceil(sum(map(len, self.families)) / self.cores))
         return size if gpu else min(size, share)
 
-# %% ../../nbs/engine/16_sweep.ipynb #84a122ee
+# %% ../../nbs/engine/16_sweep.ipynb #0dd314ef
 def _start_worker(device: str, parent: int) -> None:
     def leave_with_parent() -> None:
         while os.getppid() == parent:
@@ -116,7 +122,8 @@ def worker(device: str) -> Iterator[Executor]:
 
 def _on_this_machine(runs: Job, records: Path) -> Iterator[int]:
     """Yields the size of each job as it ends."""
-    gpus = [f"cuda:{k}" for k in range(0 if gpu_problem() else torch.cuda.device_count())]
+    usable = Queue(runs, 1).take(gpu=True) and not gpu_problem()
+    gpus = [f"cuda:{k}" for k in range(torch.cuda.device_count() if usable else 0)]
     cores = int(os.environ.get("DGR_WORKERS") or max(1, loky.cpu_count() - len(gpus)))
     if cores < 1:
         raise ValueError(f"DGR_WORKERS must be at least 1, not {cores}.")

@@ -133,7 +133,7 @@ def _unmet_needs(names: Sequence[str], images: bool) -> dict[str, str]:
             warnings.warn(f"{error} It is left out.", stacklevel=3)
     return reasons
 
-# %% ../../nbs/estimator/11_comparison.ipynb #679a9714
+# %% ../../nbs/estimator/11_comparison.ipynb #5743a658
 def compare(
     X: Any,
     y: Any,
@@ -161,7 +161,9 @@ def compare(
     kind = Inputs(X, own_encoder=isinstance(parameters.get("encoder"), nn.Module)).kind
     skipped = _unmet_needs(methods, images=kind == "images")
     models = {
-        name: DomainRegressor(name, **parameters | {"settings": settings[name], "intervals": False})
+        name: DomainRegressor(name, **parameters).set_params(
+            settings=settings[name], intervals=False
+        )
         for name in methods
         if name not in skipped
     }

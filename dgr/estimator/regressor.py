@@ -39,7 +39,7 @@ from ..names import choose
 from ..networks.encoders import OwnEncoder
 from ..networks.regressor import NetworkSpec, usual_network
 
-# %% ../../nbs/estimator/10_regressor.ipynb #ba9e8b93
+# %% ../../nbs/estimator/10_regressor.ipynb #6bdf5df5
 class DomainRegressor(RegressorMixin, BaseEstimator):
     """Regression for sites, or label ranges, that training did not see.
 
@@ -139,7 +139,7 @@ def load(path: str | os.PathLike[str], encoder: nn.Module | None = None) -> Doma
     """A saved model. `encoder` is needed only if it was fitted with a class of your own."""
     state = read_model(path, encoder)
     model = DomainRegressor().set_params(**state.pop("parameters"))
-    vars(model).update(state)
+    model.__dict__.update(state)
     return model
 
 # %% ../../nbs/estimator/10_regressor.ipynb #30828787
@@ -164,7 +164,7 @@ def check_parameters(model: DomainRegressor) -> None:
         raise TypeError(f"encoder must be a torch.nn.Module or a name, not {model.encoder!r}.")
     device_for(model.device, heavy=False)
 
-# %% ../../nbs/estimator/10_regressor.ipynb #3a4d5145
+# %% ../../nbs/estimator/10_regressor.ipynb #e3fbaa4d
 def _network(model: DomainRegressor, images: bool) -> NetworkSpec:
     widths = None if model.hidden_sizes is None else np.ravel(model.hidden_sizes).tolist()
     usual = usual_network(images, model.encoder if isinstance(model.encoder, str) else None, widths)
@@ -181,6 +181,7 @@ def _recipe(model: DomainRegressor, network: NetworkSpec, rows: int, images: boo
         encoder_rate=0.1 if network.pretrained else 1.0,
         checkpoints=5,
         evaluation_rows=500,
+        held_out=min(0.1, 500 / rows),
     )
     return replace(usual, **model.recipe or {})
 
@@ -238,7 +239,7 @@ def _pose(
         learnt["feature_names_in_"] = np.array(list(map(str, X.columns)), dtype=object)
     return problem, learnt
 
-# %% ../../nbs/estimator/10_regressor.ipynb #20bee3d8
+# %% ../../nbs/estimator/10_regressor.ipynb #cf0aa74e
 def _warn_of_large_penalties(fitted: BlendFit) -> None:
     for name, part in fitted.parts.items():
         for checkpoint in part.history:
@@ -258,6 +259,6 @@ def fit_together(models: Sequence[DomainRegressor], data: Sequence[tuple[Any, ..
     fits = fit_blends(problems, with_errors=any(model.intervals for model in models))
     for model, attributes, fitted in zip(models, learnt, fits):
         calibration = Calibration(*fitted.held_out) if fitted.held_out else None
-        vars(model).pop("feature_names_in_", None)
-        vars(model).update(attributes, model_=fitted.model, calibration_=calibration)
+        model.__dict__.pop("feature_names_in_", None)
+        model.__dict__.update(attributes, model_=fitted.model, calibration_=calibration)
         _warn_of_large_penalties(fitted)

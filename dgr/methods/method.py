@@ -119,7 +119,7 @@ def check_needs(name: str, needs: Sequence[str], sources: int, target: bool, ima
         if not met:
             raise ValueError(f"{name} needs {what}.")
 
-# %% ../../nbs/methods/02_method.ipynb #a6655282
+# %% ../../nbs/methods/02_method.ipynb #4618a3d5
 Terms = dict[str, Tensor]
 Weights = dict[str, Tensor]
 
@@ -189,8 +189,14 @@ class Method(nn.Module):
             return {name: g if keep_graph else g.detach() for name, g in found.items()}, extra
         at = {name: v if v.requires_grad else v.detach().requires_grad_() for name, v in at.items()}
         loss, extra = loss_of(at)
-        options = {"retain_graph": True, "create_graph": keep_graph, "materialize_grads": True}
-        return dict(zip(at, torch.autograd.grad(loss, list(at.values()), **options))), extra  # type: ignore[arg-type]
+        gradients = torch.autograd.grad(
+            loss,
+            list(at.values()),
+            retain_graph=True,
+            create_graph=keep_graph,
+            materialize_grads=True,
+        )
+        return dict(zip(at, gradients)), extra
 
     def predictor(self, target: Domain | None) -> nn.Module:
         """The module that predicts a new domain. `target` is the task's, if the method reads it."""

@@ -59,7 +59,7 @@ class Regressor(nn.Module):
         head.load_state_dict({"weight": weight, "bias": bias})
         return Regressor(self.encoder, head, activation or self.activation)
 
-# %% ../../nbs/networks/02_regressor.ipynb #6dcafe1a
+# %% ../../nbs/networks/02_regressor.ipynb #32998a09
 @dataclass(frozen=True)
 class NetworkSpec:
     encoder: str = "mlp"
@@ -72,6 +72,11 @@ class NetworkSpec:
     @property
     def pretrained(self) -> bool:
         return self.encoder == "resnet18"
+
+    @property
+    def large(self) -> bool:
+        """Whether a core would take hours over what a GPU does in minutes."""
+        return self.pretrained or (self.encoder == "resnet12" and max(self.widths) >= 128)
 
 
 def build_network(

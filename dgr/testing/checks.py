@@ -75,7 +75,7 @@ def trained(method: Method) -> Method:
         pass
     return method
 
-# %% ../../nbs/testing/01_checks.ipynb #c4c34d73
+# %% ../../nbs/testing/01_checks.ipynb #7a954921
 def network_gradient(method: Method, batch: Batch) -> Tensor:
     with seeded_torch(0, batch.labels.device):
         loss = torch.stack(list(method.objective(batch).values())).sum()
@@ -97,7 +97,9 @@ def check_penalty(kind: type[Method], *weights: str, **options: Any) -> None:
     method.load_state_dict(without.state_dict())
     method.step = without.step = 4
     gradients = [network_gradient(each, batch_at(each, 4)) for each in (method, without)]
-    assert torch.dist(*gradients) > 1e-5 * gradients[1].norm(), "The penalty changes no gradient."
+    assert torch.dist(gradients[0], gradients[1]) > 1e-5 * gradients[1].norm(), (
+        "The penalty changes no gradient."
+    )
 
 # %% ../../nbs/testing/01_checks.ipynb #7a3b1a65
 def _target_matters(kind: type[Method], images: bool, **settings: Any) -> bool:

@@ -16,7 +16,7 @@ from ..methods.prediction import predict
 from ..methods.registry import method_class
 from .checks import example, example_domains, network_gradient, trained, varied_runs
 
-# %% ../../nbs/testing/02_devices.ipynb #f1346483
+# %% ../../nbs/testing/02_devices.ipynb #0d5284ea
 def _late_gradient(name: str, images: bool, device: str) -> Tensor:
     method, _ = example(method_class(name), images, device=device)
     method.step = method.task.recipe.steps - 2  # when every delayed term is on
@@ -43,4 +43,4 @@ def check_replay(name: str, device: str) -> float:
         start = training.stack.optimizer.weights.clone()
         list(training)
         movements.append(training.stack.optimizer.weights - start)
-    return float(torch.dist(*movements) / movements[1].norm())
+    return float(torch.dist(movements[0], movements[1]) / movements[1].norm())
