@@ -39,7 +39,7 @@ from ..names import choose
 from ..networks.encoders import OwnEncoder
 from ..networks.regressor import NetworkSpec, usual_network
 
-# %% ../../nbs/estimator/10_regressor.ipynb #6bdf5df5
+# %% ../../nbs/estimator/10_regressor.ipynb #c4faa807
 class DomainRegressor(RegressorMixin, BaseEstimator):
     """Regression for sites, or label ranges, that training did not see.
 
@@ -125,7 +125,12 @@ class DomainRegressor(RegressorMixin, BaseEstimator):
         """(lower, upper), meant to hold `coverage` of the labels on average over new sites."""
         check_is_fitted(self)
         if self.calibration_ is None:
-            raise ValueError("This model has no intervals. Fit it with intervals=True.")
+            cause = (
+                "Its fits with sites left out failed."
+                if self.intervals
+                else "Fit it with intervals=True."
+            )
+            raise ValueError(f"This model has no intervals. {cause}")
         width, centres = self.calibration_.half_width(coverage), self._scaled_predictions(X)
         return self.labels_.natural(centres - width), self.labels_.natural(centres + width)
 
@@ -164,12 +169,14 @@ def check_parameters(model: DomainRegressor) -> None:
         raise TypeError(f"encoder must be a torch.nn.Module or a name, not {model.encoder!r}.")
     device_for(model.device, heavy=False)
 
-# %% ../../nbs/estimator/10_regressor.ipynb #e3fbaa4d
+# %% ../../nbs/estimator/10_regressor.ipynb #00255b93
 def _network(model: DomainRegressor, images: bool) -> NetworkSpec:
     widths = None if model.hidden_sizes is None else np.ravel(model.hidden_sizes).tolist()
-    usual = usual_network(images, model.encoder if isinstance(model.encoder, str) else None, widths)
-    spec = replace(usual, **model.network or {})
-    return replace(spec, widths=tuple(spec.widths))
+    named = model.encoder if isinstance(model.encoder, str) else None
+    changes = dict(model.network or {})
+    usual = usual_network(images, changes.pop("encoder", named), changes.pop("widths", widths))
+    choose("head", changes.get("head", "linear"), dict.fromkeys(["linear", "sigmoid", "softmax"]))
+    return replace(usual, **changes)
 
 
 def _recipe(model: DomainRegressor, network: NetworkSpec, rows: int, images: bool) -> Recipe:
@@ -239,7 +246,7 @@ def _pose(
         learnt["feature_names_in_"] = np.array(list(map(str, X.columns)), dtype=object)
     return problem, learnt
 
-# %% ../../nbs/estimator/10_regressor.ipynb #cf0aa74e
+# %% ../../nbs/estimator/10_regressor.ipynb #13e82d3f
 def _warn_of_large_penalties(fitted: BlendFit) -> None:
     for name, part in fitted.parts.items():
         for checkpoint in part.history:
@@ -258,7 +265,13 @@ def fit_together(models: Sequence[DomainRegressor], data: Sequence[tuple[Any, ..
     problems, learnt = zip(*(_pose(model, *own) for model, own in zip(models, data)))
     fits = fit_blends(problems, with_errors=any(model.intervals for model in models))
     for model, attributes, fitted in zip(models, learnt, fits):
-        calibration = Calibration(*fitted.held_out) if fitted.held_out else None
+        calibration = None
+        if not isinstance(fitted.held_out, str):
+            calibration = Calibration(*fitted.held_out)
+        elif why := fitted.held_out:
+            warnings.warn(
+                f"The model has no intervals. With some sites left out: {why}", stacklevel=3
+            )
         model.__dict__.pop("feature_names_in_", None)
         model.__dict__.update(attributes, model_=fitted.model, calibration_=calibration)
         _warn_of_large_penalties(fitted)

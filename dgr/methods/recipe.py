@@ -5,14 +5,15 @@
 # %% auto #0
 __all__ = ['SCHEDULES', 'Recipe']
 
-# %% ../../nbs/methods/01_recipe.ipynb #167e6cfc
+# %% ../../nbs/methods/01_recipe.ipynb #62312553
 import math
+import numbers
 from collections.abc import Callable
 from dataclasses import dataclass
 
 from ..names import choose
 
-# %% ../../nbs/methods/01_recipe.ipynb #16e83db0
+# %% ../../nbs/methods/01_recipe.ipynb #a5164a73
 SCHEDULES: dict[str, Callable[[int, int], float]] = {
     "constant": lambda step, steps: 1.0,
     "cosine": lambda step, steps: (1 + math.cos(math.pi * step / steps)) / 2,
@@ -41,8 +42,8 @@ class Recipe:
         choose("schedule", self.schedule, SCHEDULES)
         choose("selection", self.selection, dict.fromkeys(["validation", "iwcv"]))
         for name in ("steps", "batch_size", "checkpoints", "evaluation_rows", "sources_per_step"):
-            if getattr(self, name) < 1:
-                raise ValueError(f"{name} must be at least 1, not {getattr(self, name)}.")
+            if not isinstance(value := getattr(self, name), numbers.Integral) or int(value) < 1:
+                raise ValueError(f"{name} must be a whole number of at least 1, not {value!r}.")
         if not 0 < self.held_out < 1:
             raise ValueError(f"held_out must lie between 0 and 1, not {self.held_out}.")
 
