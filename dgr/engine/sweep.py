@@ -85,7 +85,7 @@ class Queue:
         share = max(6, math.ceil(sum(map(len, self.families)) / self.cores))
         return size if gpu else min(size, share)
 
-# %% ../../nbs/engine/16_sweep.ipynb #0dd314ef
+# %% ../../nbs/engine/16_sweep.ipynb #d74442e2
 def _start_worker(device: str, parent: int) -> None:
     def leave_with_parent() -> None:
         while os.getppid() == parent:
@@ -95,6 +95,7 @@ def _start_worker(device: str, parent: int) -> None:
     threading.Thread(target=leave_with_parent, daemon=True).start()
     # loky would take a loaded data set for a leak, and restart the worker.
     loky.process_executor._MAX_MEMORY_LEAK_SIZE = math.inf
+    tqdm.set_lock(threading.RLock())  # its own lock is a semaphore, which a killed worker leaks
     torch.set_num_threads(1)
     if device != "cpu":
         from torch.backends import cudnn
