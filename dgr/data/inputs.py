@@ -26,7 +26,7 @@ from torch.nn import functional
 from .columns import Columns
 from .images import decode
 
-# %% ../../nbs/data/22_inputs.ipynb #a65a58db
+# %% ../../nbs/data/22_inputs.ipynb #b6db1f98
 MOST_IMAGE_BYTES = 8 * 2**30
 
 
@@ -69,9 +69,9 @@ def _paths(X: Any) -> list[Any] | None:
 
 
 def _table(X: Any) -> pd.DataFrame:
-    from sklearn.utils.validation import check_array
-
     if not isinstance(X, pd.DataFrame):
+        from sklearn.utils.validation import check_array
+
         X = check_array(X, dtype=None, ensure_all_finite=False, input_name="X")
         return pd.DataFrame(X, copy=False)
     if X.empty:
@@ -95,7 +95,7 @@ def _channels_last(images: NDArray[Any]) -> NDArray[Any]:
             return np.moveaxis(images, axis, 3)[..., :3]
     raise ValueError(f"Expected images with 1 or 3 channels, not an array of shape {images.shape}.")
 
-# %% ../../nbs/data/22_inputs.ipynb #4173dc1e
+# %% ../../nbs/data/22_inputs.ipynb #09342891
 class Inputs:
     """What kind of input a model takes, and how it is encoded."""
 
@@ -117,8 +117,6 @@ class Inputs:
                 self.span = _round_range(X)
 
     def transform(self, X: Any) -> Tensor:
-        from sklearn.utils.validation import check_array
-
         if self.columns is not None:
             by_name = self.named and isinstance(X, pd.DataFrame)
             return torch.from_numpy(self.columns.transform(_table(X), by_name))
@@ -132,6 +130,8 @@ class Inputs:
                 return self._resized(torch.from_numpy(np.stack(list(pool.map(self._read, paths)))))
         if X.ndim < 3:
             raise ValueError(f"The model was fitted on {self.kind}, but X has the shape {X.shape}.")
+        from sklearn.utils.validation import check_array
+
         X = check_array(X, allow_nd=True, input_name="X")
         if self.kind == "sequences":
             return torch.tensor(X, dtype=torch.float32)

@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['Run', 'Trial', 'trial_of']
 
-# %% ../../nbs/engine/12_protocol.ipynb #e090f4ef
+# %% ../../nbs/engine/12_protocol.ipynb #94e4e560
 import functools
 import hashlib
 from dataclasses import dataclass, field, replace
@@ -13,6 +13,7 @@ from pathlib import Path
 from typing import Any, cast
 
 import numpy as np
+import pandas as pd
 import torch
 from torch import Tensor, nn
 
@@ -60,7 +61,7 @@ class Trial:
     oracle: Domain
     left_out: Domain | None
 
-# %% ../../nbs/engine/12_protocol.ipynb #1ee96048
+# %% ../../nbs/engine/12_protocol.ipynb #ebbcbf02
 @functools.lru_cache(maxsize=2)
 def _frozen_features(pixels: Tensor) -> Tensor:
     def build(entry: Path) -> None:
@@ -81,7 +82,7 @@ def _encoded(data: DataSet, sources: tuple[str, ...], frozen: bool) -> Store | N
         store = _frozen_features(cast(Tensor, store))
     if len(store.shape) > 2:
         return None
-    table = cast(Tensor, store).numpy() if data.table is None else data.table
+    table = pd.DataFrame(cast(Tensor, store).numpy()) if data.table is None else data.table
     rows = torch.cat([data[name].rows for name in sources]).numpy()
     return Inputs(take_rows(table, rows)).transform(table)
 

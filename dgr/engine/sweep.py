@@ -85,7 +85,7 @@ class Queue:
         share = max(6, math.ceil(sum(map(len, self.families)) / self.cores))
         return size if gpu else min(size, share)
 
-# %% ../../nbs/engine/16_sweep.ipynb #d74442e2
+# %% ../../nbs/engine/16_sweep.ipynb #d168e9f6
 def _start_worker(device: str, parent: int) -> None:
     def leave_with_parent() -> None:
         while os.getppid() == parent:
@@ -97,6 +97,7 @@ def _start_worker(device: str, parent: int) -> None:
     loky.process_executor._MAX_MEMORY_LEAK_SIZE = math.inf
     tqdm.set_lock(threading.RLock())  # its own lock is a semaphore, which a killed worker leaks
     torch.set_num_threads(1)
+    torch.set_flush_denormal(True)  # Adam's averages for a dead unit decay into slow, tiny floats
     if device != "cpu":
         from torch.backends import cudnn
 

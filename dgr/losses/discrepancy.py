@@ -53,11 +53,11 @@ def mmd(rows: Tensor, members: Tensor, relative: Sequence[float] | None = None) 
     count = len(members)
     return (2 * (count * means.diagonal().sum() - means.sum()) / (count * (count - 1))).clamp(min=0)
 
-# %% ../../nbs/losses/02_discrepancy.ipynb #e14db00e
+# %% ../../nbs/losses/02_discrepancy.ipynb #5d101270
 def _pairwise_spread(values: Tensor) -> Tensor:
     """The mean squared difference between two groups' values."""
-    deviations = (values - values.detach().mean(dim=0)).flatten()
-    return deviations @ deviations * (2 / (len(values) - 1) / values.shape[1:].numel())
+    deviations = values - values.detach().mean(dim=0)
+    return (deviations * deviations).sum() * (2 / (len(values) - 1) / values.shape[1:].numel())
 
 
 def coral(batches: Tensor, members: Tensor | None = None) -> Tensor:

@@ -51,7 +51,7 @@ class MAMRSettings(Settings):
         if self.inner_steps < 1:
             raise ValueError("inner_steps must be at least 1. inner_rate=0 switches them off.")
 
-# %% ../../nbs/methods/generalization/01_mamr.ipynb #6ce12b59
+# %% ../../nbs/methods/generalization/01_mamr.ipynb #122abca9
 class MAMR(MetaMethod):
     settings: MAMRSettings
     inner_rate: Tensor
@@ -85,11 +85,11 @@ class MAMR(MetaMethod):
 
         def support_loss(weights: Weights) -> tuple[Tensor, Tensor]:
             features, errors = self.run(batch, sources, weights, real=first)
-            return errors[0].mean(), features
+            # Scaling the loss is cheaper than scaling its gradient for every weight.
+            return -self.inner_rate * errors[0].mean(), features
 
-        found, features = self.gradient(support_loss, weights, self.settings.second_order)
-        rate = -self.inner_rate
-        return {name: weights[name] + rate * found[name] for name in weights}, features
+        change, features = self.gradient(support_loss, weights, self.settings.second_order)
+        return {name: weights[name] + change[name] for name in weights}, features
 
     def objective(self, batch: Batch) -> Terms:
         settings, query = self.settings, batch.draws["pair"][1:]
