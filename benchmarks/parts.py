@@ -55,7 +55,7 @@ def workers(options: Options) -> Lines:
         Study("toy_mixed", scale.toy, [row("mamr")]),
         Study("listings", scale.tables, [row("mamr")]),
         Study("utkface", scale.faces, [row("mamr")]),
-        Study("sprite_shapes", scale.images, [row("mamr"), row("ddg")]),
+        Study("sprite_intervals", scale.images, [row("mamr"), row("ddg")]),
         Study("dsprites", scale.sprites, **adaptation),
         Study("pointing04", scale.photos, **adaptation),
     ]
