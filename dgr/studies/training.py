@@ -26,7 +26,7 @@ from .planning import SELECTIONS, heading, identity, plan, provenance_of
 from .scales import SCALES
 from .study import Item, Study
 
-# %% ../../nbs/studies/08_training.ipynb #b5a67880
+# %% ../../nbs/studies/08_training.ipynb #ebef0668
 _NO_WEIGHTS = "Its weights, timm/resnet18.tv_in1k, could not be fetched from Hugging Face."
 
 
@@ -40,7 +40,7 @@ def _missing_package(method: str) -> str:
 
 
 def _lacks_weights(runs: Iterable[Run]) -> bool:
-    if any(run.network.frozen or run.network.encoder == "resnet18" for run in runs):
+    if any(run.network.frozen or run.network.pretrained for run in runs):
         try:
             resnet18()
         except OSError:
@@ -94,7 +94,7 @@ def _merged(item: str, earlier: Record, now: Record) -> Record:
         return now | {"missing": earlier["missing"]}
     return now
 
-# %% ../../nbs/studies/08_training.ipynb #3abbdbe1
+# %% ../../nbs/studies/08_training.ipynb #db642d7f
 def _attempt(
     study: Study, selection: str, earlier: Record, done: Collection[str]
 ) -> tuple[Record, dict[str, Run]]:
@@ -108,7 +108,7 @@ def _attempt(
     provenance = provenance_of(data)
     if "rows" in earlier and (why := shortfall(provenance, earlier["provenance"])):
         return heading(study) | {"missing": why}, {}
-    images = len(data.domains[0].store.shape) == 4 and not study.setup.network.frozen
+    images = data.domains[0].holds_images and not study.setup.network.frozen
     entry, runs = plan(study, provenance, images, selection)
     about = heading(study) | {"unit": data.units.name, "notes": data.notes}
     entry = _runnable(about | entry, runs, done)
