@@ -4,7 +4,7 @@
 SCALE ?= quick
 
 # Options reach the commands through the environment, so no shell or make syntax in them is run.
-OPTIONS := SCALE ONLY SCHEDULER SELECTION OUTPUT DATA LABEL DOMAIN TARGET DROP MISSING TEXT DECIMAL DAYFIRST SHEET ENCODING
+OPTIONS := SCALE ONLY MINUTES DOWNLOAD SCHEDULER SELECTION OUTPUT DATA LABEL DOMAIN TARGET DROP MISSING TEXT DECIMAL DAYFIRST SHEET ENCODING
 $(foreach name,$(OPTIONS),$(eval override $(name) := $$(value $(name))))
 export $(OPTIONS)
 MAKEOVERRIDES :=
@@ -28,8 +28,8 @@ help:  ## this list
 	.venv/bin/python -m pip install --quiet -e '.[dev]'
 	@touch $@
 
-reproduce: $(READY)  ## train and draw [SCALE=quick|laptop|paper ONLY=item SELECTION= SCHEDULER= OUTPUT=]
-	@$(RUN) dgr reproduce $(EXPERIMENT) --scheduler="$$SCHEDULER"
+reproduce: $(READY)  ## train and draw [SCALE=quick|laptop|gpu|paper ONLY=item MINUTES= DOWNLOAD=0 OUTPUT=]
+	@$(RUN) dgr reproduce $(EXPERIMENT) --scheduler="$$SCHEDULER" --minutes="$$MINUTES"
 
 figures: $(READY)  ## redraw from the records, with no data [SCALE= ONLY=]
 	@$(RUN) dgr figures $(EXPERIMENT)
@@ -48,10 +48,10 @@ lab: $(READY)  ## open the notebooks in JupyterLab
 # Each notebook gets its own process, because nbdev_test's workers leak state from one to the next.
 TESTED = $(shell find nbs -name '*.ipynb' ! -path '*/.*' ! -path 'nbs/experiments/*' ! -path 'nbs/reports/*' | sort)
 test: lint check-sync  ## everything that CI runs
-	@echo $(TESTED) | OMP_NUM_THREADS=1 MPLBACKEND=Agg xargs -n 1 -P $(JOBS) sh -c \
+	@echo $(TESTED) | OMP_NUM_THREADS=1 MPLBACKEND=Agg DOWNLOAD=0 xargs -n 1 -P $(JOBS) sh -c \
 	  'log=$$(nbdev_test --n_workers 0 --path "$$0" 2>&1) && echo "ok $$0" || { echo "FAILED $$0"; echo "$$log"; exit 1; }'
 	@echo "nbdev_test: $(words $(TESTED)) notebooks passed, 0 failed"
-	OMP_NUM_THREADS=1 $(RUN) pytest -q -n $(JOBS)
+	OMP_NUM_THREADS=1 DOWNLOAD=0 $(RUN) pytest -q -n $(JOBS)
 
 lint: $(READY)  ## ruff on all code, mypy on dgr/
 	$(RUN) ruff check .

@@ -118,7 +118,10 @@ def mamr(options: Options) -> Lines:
     for (title, (width, case)), second in itertools.product(cases.items(), [True, False]):
         backward = functools.partial(baseline.mamr, rate=0.01, second_order=second)
         with tempfile.TemporaryDirectory() as folder:
-            sides = case.theirs(backward, width, folder), case.ours("mamr", second_order=second)
+            sides = (
+                case.theirs(backward, width, folder),
+                case.ours("mamr", second_order=second, pairs=1),
+            )
             seconds = case.step_seconds(*sides)
         order = "second" if second else "first"
         yield versus(f"{title}, batch {case.batch_size}, {order} order", *seconds, "ms")

@@ -69,7 +69,8 @@ def _ours(spec: DataSpec, cells: Sequence[Cell], steps: int) -> Outcome:
     runs = {}
     for method, target, seed in cells:
         sources = tuple(name for name in names if name != names[target])
-        run = Run(spec, sources, names[target], method, network, recipe, seed=seed)
+        settings = {"pairs": 1} if method == "mamr" else {}  # as in the baseline loop
+        run = Run(spec, sources, names[target], method, network, recipe, settings, seed)
         runs[key_of(run)] = run
     with tempfile.TemporaryDirectory() as folder:
         seconds, _ = timed(lambda: sweep(runs, Path(folder)))

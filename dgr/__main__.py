@@ -12,9 +12,13 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
-# %% ../nbs/commands/02_main.ipynb #cca79492
+# %% ../nbs/commands/02_main.ipynb #bbfbb420
 def _names(text: str) -> list[str]:
     return [name.strip() for name in text.split(",") if name.strip()]
+
+
+def _minutes(text: str) -> float | None:
+    return float(text) if text else None
 
 
 def parser() -> argparse.ArgumentParser:
@@ -28,6 +32,7 @@ def parser() -> argparse.ArgumentParser:
         command = commands.add_parser(name, help=purpose)
         command.add_argument("--scale", default="quick")
         command.add_argument("--only", type=_names, default=[])
+        command.add_argument("--minutes", type=_minutes, help="stop training after this long")
         for option in ("--scheduler", "--selection", "--output"):
             command.add_argument(option, default="")
     commands.add_parser("data", help="download public data").add_argument(
@@ -50,17 +55,20 @@ def parser() -> argparse.ArgumentParser:
     command.add_argument("--dayfirst", type=str.lower, choices=["", "true", "false"], default="")
     return top
 
-# %% ../nbs/commands/02_main.ipynb #ee6a83e1
-def _train(scale: str, only: list[str], scheduler: str, selection: str, output: str) -> None:
+# %% ../nbs/commands/02_main.ipynb #437018f8
+def _train(
+    scale: str, only: list[str], scheduler: str, selection: str, output: str, minutes: float | None
+) -> None:
     from dgr.studies.items import chosen_items
     from dgr.studies.staleness import caveats
-    from dgr.studies.training import train_item
+    from dgr.studies.training import countdown, train_item
 
-    items, folder = chosen_items(only), Path(output or "figures", scale)
+    items, folder = chosen_items(only, scale), Path(output or "figures", scale)
     if only and (untrained := [item.name for item in items if item.plan is None]):
         raise ValueError(f"{untrained[0]} has no runs to train. `make reproduce` makes it.")
+    minutes_left = countdown(minutes)
     for item in items:
-        train_item(item, scale, folder, scheduler, selection)
+        train_item(item, scale, folder, scheduler, selection, minutes_left())
     for line in caveats(items, scale, folder, selection):
         print(line)
     print(f"The records are in {folder / 'records'}.")

@@ -17,7 +17,7 @@ LAPTOP = ROOT / "figures" / "laptop"
 HIDE_PACKAGES = """
 from importlib.machinery import PathFinder
 
-hidden = "IPython huggingface_hub loky matplotlib ot papermill pooch pyarrow seaborn".split()
+hidden = "IPython huggingface_hub loky matplotlib ot papermill gdown pyarrow seaborn".split()
 find = PathFinder.find_spec
 PathFinder.find_spec = lambda name, *rest: None if name in hidden else find(name, *rest)
 """

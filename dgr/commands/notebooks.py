@@ -40,7 +40,7 @@ def run_notebook(path: Path, executed: Path, **parameters: Any) -> Any:
     except papermill.PapermillExecutionError as error:
         raise ValueError(f"{error.evalue}\n({error.ename}, in {executed})") from error
 
-# %% ../../nbs/commands/01_notebooks.ipynb #05a8036e
+# %% ../../nbs/commands/01_notebooks.ipynb #57059dad
 def notebook_of(item: str) -> Path:
     (path,) = (project_root() / "nbs" / "experiments").glob(f"[0-9][0-9]_{item}.ipynb")
     return path
@@ -49,20 +49,26 @@ def notebook_of(item: str) -> Path:
 def reproduce(experiment: Experiment, only: Sequence[str] = ()) -> None:
     """Run the experiment notebooks, or those of the items in `only`, and say what they lack."""
     # These load PyTorch, which `report` need not wait for.
+    from dgr.data.downloads import fetch_absent
+    from dgr.studies.findings import summary
     from dgr.studies.items import chosen_items
-    from dgr.studies.scales import SCALES
     from dgr.studies.staleness import caveats
+    from dgr.studies.training import countdown
 
-    choose("scale", experiment.scale, SCALES)
-    items, folder = chosen_items(only), experiment.folder
+    items, folder = chosen_items(only, experiment.scale), experiment.folder
     if not (experiment.train or (folder / "records").is_dir()):
         raise ValueError(
             f"{folder} has no records. Run `make reproduce SCALE={experiment.scale}` first."
         )
 
+    if experiment.train:
+        fetch_absent()
+    minutes_left = countdown(experiment.minutes)
+
     def run(item: str) -> None:
         started, path = time.perf_counter(), notebook_of(item)
-        run_notebook(path, folder / "notebooks" / path.name, **asdict(experiment))
+        parameters = asdict(experiment) | {"minutes": minutes_left()}
+        run_notebook(path, folder / "notebooks" / path.name, **parameters)
         print(f"{item}: done in {time.perf_counter() - started:.0f} s", flush=True)
 
     names = [item.name for item in items if item.name != "claims"]
@@ -75,7 +81,7 @@ def reproduce(experiment: Experiment, only: Sequence[str] = ()) -> None:
         run("claims")
     for line in caveats(items, experiment.scale, folder, experiment.selection):
         print(line)
-    print(f"The tables and figures are in {folder}.")
+    print("", *summary(folder, experiment.selection), sep="\n")
 
 # %% ../../nbs/commands/01_notebooks.ipynb #2c238925
 _PAGE = """<!DOCTYPE html>

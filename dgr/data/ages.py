@@ -20,7 +20,7 @@ from .images import Album, read_album
 from .splits import split_by_bounds
 from ..names import choose
 
-# %% ../../nbs/data/08_ages.ipynb #2f5c2868
+# %% ../../nbs/data/08_ages.ipynb #3843d0c1
 AGE_INTERVALS = {
     "cacd": [(15, 19), (20, 29), (30, 39), (40, 49), (50, 60)],
     "cacd_o": [(15, 22), (18, 32), (28, 42), (38, 52), (48, 60)],
@@ -31,13 +31,14 @@ AGE_INTERVALS = {
 
 def _by_age(faces: Domain, intervals: str, notes: tuple[str, ...]) -> DataSet:
     bounds = choose("set of age intervals", intervals, AGE_INTERVALS)
-    scaled = replace(faces, known_labels=faces.labels / 100)
+    years = 60.0 if intervals == "afad" else 100.0
+    scaled = replace(faces, known_labels=faces.labels / years)
     domains = split_by_bounds(scaled, faces.labels[:, 0], bounds)
     youngest, oldest = bounds[0][0], bounds[-1][1]
     if outside := len(faces) - sum(map(len, domains)):
         notes += (f"{outside} image(s) outside ages {youngest}-{oldest} left out",)
-    units = Units("years", (0.0,), (100.0,))
-    return DataSet(tuple(domains), ("age",), units, (youngest / 100, oldest / 100), notes)
+    units = Units("years", (0.0,), (years,))
+    return DataSet(tuple(domains), ("age",), units, (youngest / years, oldest / years), notes)
 
 
 def _ages(album: Album) -> Tensor:

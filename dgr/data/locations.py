@@ -13,9 +13,9 @@ from pathlib import Path, PurePosixPath
 
 from ..names import choose
 
-# %% ../../nbs/data/03_locations.ipynb #4837fbe9
+# %% ../../nbs/data/03_locations.ipynb #bfd92967
 def _user_cache() -> Path:
-    """Where pooch would put it. A machine that only trains may not have pooch."""
+    """As platformdirs has it, which a machine that only trains may lack."""
     if sys.platform == "win32":
         return Path(os.environ["LOCALAPPDATA"], "dgr", "dgr", "Cache")
     usual = "~/Library/Caches" if sys.platform == "darwin" else "~/.cache"
@@ -29,12 +29,13 @@ def data_folder() -> Path:
 def cache_folder() -> Path:
     return Path(os.environ.get("DGR_CACHE") or _user_cache() / "decoded").expanduser()
 
-# %% ../../nbs/data/03_locations.ipynb #37f903f6
+# %% ../../nbs/data/03_locations.ipynb #f72b2844
 @dataclass(frozen=True)
 class Download:
     url: str
     name: str
     checksum: str | None = None  # "md5:...", "sha256:..." or "git:..."
+    member: str = ""  # the address is a zip archive, and this is the file in it that is wanted
 
 
 @dataclass(frozen=True)
@@ -42,15 +43,31 @@ class Publisher:
     folder: str
     downloads: tuple[Download, ...] = ()
     steps: str = ""  # for data that cannot be fetched without a browser
-    gigabytes: float = 0  # large downloads must be asked for by name
+    gigabytes: float = 0  # given for the downloads that must be asked for by name
 
 
 _GITHUB = "https://raw.githubusercontent.com"
+_UCI = "https://archive.ics.uci.edu"
 _SPRITES = "dsprites_ndarray_co1sh3sc6or40x32y32_64x64.npz"
 _AFAD_PARTS = [f"AFAD-Full.tar.xz{a}{b}" for a in "ab" for b in "abcdefghijklmnopqrstuvwxyz"][:46]
 
 PUBLISHERS = {
     "dsprites": Publisher(
+        "dsprites",
+        tuple(
+            Download(
+                f"{_GITHUB}/colleenjg/neuromatch_ssl_tutorial"
+                f"/130380eb77e46a993489d7c6c89d0c9ee8ce3ed3/dsprites/dsprites_{part}.npz",
+                f"dsprites_{part}.npz",
+                f"sha256:{digest}",
+            )
+            for part, digest in [
+                ("subset", "32e7cb03fbab06c521df18877073c8d8508877ccecf27d98a9815fa2d4856567"),
+                ("downsampled", "8a632f70c0dbd279dd771854981a3de945b2448eddbd9b2af59fb83e8728f871"),
+            ]
+        ),
+    ),
+    "dsprites_full": Publisher(
         "dsprites",
         (
             Download(
@@ -59,6 +76,7 @@ PUBLISHERS = {
                 "md5:7da33b31b13a06f4b04a70402ce90c2e",
             ),
         ),
+        gigabytes=0.03,
     ),
     "scream": Publisher(
         "scream",
@@ -99,19 +117,53 @@ PUBLISHERS = {
             ),
         ),
     ),
-    "bikes": Publisher("tables", steps="Save hour.csv of UCI's Bike Sharing as bike_hour.csv"),
-    "parkinsons": Publisher(
-        "tables", steps="Save parkinsons_updrs.data of UCI's Parkinsons Telemonitoring"
+    "bikes": Publisher(
+        "tables",
+        (
+            Download(
+                f"{_UCI}/static/public/275/bike+sharing+dataset.zip",
+                "bike_hour.csv",
+                "sha256:e03de4ee4ef4dc376ac6e04bf829673c6269e8eba5c60fa121640fa2f829504f",
+                member="hour.csv",
+            ),
+        ),
     ),
-    "wine": Publisher("tables", steps="Save winequality-white.csv of UCI's Wine Quality"),
-    "utkface": Publisher(
+    "parkinsons": Publisher(
+        "tables",
+        (
+            Download(
+                f"{_UCI}/ml/machine-learning-databases/parkinsons/telemonitoring"
+                "/parkinsons_updrs.data",
+                "parkinsons_updrs.data",
+                "sha256:f2c7d5025dec4e92e7feae367a5f7ccf58789a10ac6b54bdf15976c599f9dd39",
+            ),
+        ),
+    ),
+    "wine": Publisher(
+        "tables",
+        (
+            Download(
+                f"{_UCI}/ml/machine-learning-databases/wine-quality/winequality-white.csv",
+                "winequality-white.csv",
+                "sha256:76c3f809815c17c07212622f776311faeb31e87610d52c26d87d6e361b169836",
+            ),
+        ),
+    ),
+    "utkface": Publisher(  # a third party's mirror, for non-commercial research
         "utkface",
-        steps="Get the aligned and cropped faces from https://susanqq.github.io/UTKFace/ "
-        "and put the archive",
+        (
+            Download(
+                "https://huggingface.co/datasets/py97/UTKFace-Cropped/resolve"
+                "/e80f21fb21fa3631380c3cb634b79be3ac2f4cba/UTKFace.tar.gz",
+                "UTKFace.tar.gz",
+                "sha256:2c0655397b498e81b82d685ee74bee8c2e4364a5897caf3afec6ea48929024a7",
+            ),
+        ),
+        gigabytes=0.2,
     ),
     "cacd": Publisher(
         "cacd",
-        steps="Get the face images from https://bcsiriuschen.github.io/CARC/ "
+        steps="Get the face images from its authors (https://bcsiriuschen.github.io/CARC/) "
         "and put CACD2000.tar.gz",
     ),
     "afad": Publisher(
@@ -140,8 +192,12 @@ PUBLISHERS = {
     ),
     "pointing04": Publisher(
         "pointing04",
-        steps="Get http://www-prima.inrialpes.fr/perso/Gourier/Faces/HPDatabase.html "
-        "and put the archives",
+        (
+            Download(
+                "http://crowley-coutaz.fr/HeadPoseDataSet/HeadPoseImageDatabase.tar.gz",
+                "pointing04.tar.gz",
+            ),
+        ),
     ),
     "office31": Publisher(
         "office31",

@@ -15,12 +15,12 @@ from torch import Tensor
 from ..data.domains import Store
 from ..methods.method import Batch, Method
 
-# %% ../../nbs/engine/03_batches.ipynb #a3e401db
+# %% ../../nbs/engine/03_batches.ipynb #5b404353
 Parts = dict[str, Tensor]  # a batch as a flat mapping, with "draws " before each draw's name
 
 
 def _draw_run(method: Method, steps: range) -> Parts:
-    """One run's parts, each with an entry for every step. Inputs are still row numbers."""
+    """One run's parts, each with an entry for every update. Inputs are still row numbers."""
     task, recipe, pooled = method.task, method.task.recipe, method.task.pooled
     for_sources, for_target, for_method = (
         np.random.default_rng([task.seed, steps.start, stream]) for stream in range(3)
@@ -48,6 +48,7 @@ def _draw_run(method: Method, steps: range) -> Parts:
     if task.target is not None:
         picks = for_target.integers(len(task.target), size=(len(steps), recipe.batch_size))
         parts["target"] = task.target.rows[moved(picks)]
+    parts = {name: part.repeat_interleave(method.updates, dim=0) for name, part in parts.items()}
     draws = method.draw(steps, for_method)
     return parts | {f"draws {name}": moved(values) for name, values in draws.items()}
 
@@ -65,7 +66,7 @@ def as_batch(parts: Parts) -> Batch:
         draws,
     )
 
-# %% ../../nbs/engine/03_batches.ipynb #2f4b6de9
+# %% ../../nbs/engine/03_batches.ipynb #3266c602
 def _joined(stores: Sequence[Store]) -> tuple[Store, list[int]]:
     """One store that holds each of these once, and where each of them starts in it."""
     distinct = list({id(store): store for store in stores}.values())
@@ -86,7 +87,7 @@ class Sampler:
             self.stores["target"] = _joined(targets)
 
     def draw(self, steps: range) -> list[Parts]:
-        """For each step, the parts with an entry for each run."""
+        """For each update, the parts with an entry for each run."""
         runs = [_draw_run(method, steps) for method in self.methods]
         for name, (_, starts) in self.stores.items():
             for parts, start in zip(runs, starts):
@@ -108,5 +109,5 @@ class Sampler:
 def batch_at(method: Method, step: int) -> Batch:
     """A batch of one run, for looking at its objective."""
     sampler = Sampler([method])
-    (parts,) = sampler.draw(range(step, step + 1))
+    parts = sampler.draw(range(step, step + 1))[0]
     return as_batch({name: values[0] for name, values in sampler.gather(parts).items()})

@@ -34,7 +34,7 @@ from ..methods.method import Method
 from ..methods.prediction import predict
 from ..methods.registry import method_class
 
-# %% ../../nbs/engine/10_fit.ipynb #d4242975
+# %% ../../nbs/engine/10_fit.ipynb #7546bb9e
 Checkpoint = dict[str, Any]
 Watch = Callable[[Problem, Split, Method], Checkpoint]
 
@@ -67,11 +67,15 @@ class NetworkFit:
 
     def selection_errors(self) -> dict[str, float]:
         predictors = self.method.source_predictors()
-        errors = [
-            (predict(predictors[source], rows) - rows.labels).square().mean(dim=1).cpu()
+        residuals = [
+            (predict(predictors[source], rows) - rows.labels).cpu()
             for source, rows in self.split.validation.items()
         ]
-        scores = {"validation": statistics.fmean(float(part.mean()) for part in errors)}
+        errors = [part.square().mean(dim=1) for part in residuals]
+        scores = {
+            "validation": statistics.fmean(float(part.mean()) for part in errors),
+            "validation_mae": statistics.fmean(float(r.abs().sum(dim=1).mean()) for r in residuals),
+        }
         if self.importance is not None:
             scores["iwcv"] = float(self.importance.weights @ torch.cat(errors))
         return scores

@@ -47,7 +47,7 @@ class Diverged(ArithmeticError):
     def __str__(self) -> str:
         return f"Training diverged at step {self.step}: {self.term!r} was not finite."
 
-# %% ../../nbs/engine/07_loop.ipynb #9ae466e5
+# %% ../../nbs/engine/07_loop.ipynb #ab3cdf83
 class Training:
     """Iterate to train. Each checkpoint gives every run's mean terms since the last one."""
 
@@ -75,22 +75,24 @@ class Training:
                     yield [dict(zip(self.stack.names, run)) for run in means]
 
     def _stretch(self, steps: range) -> Tensor:
-        """Take these steps, and return their `(steps, terms, runs)` values on the host."""
+        """Take these steps, and return their `(updates, terms, runs)` values on the host."""
         stack, log = self.stack, []
         batches, device = stack.sampler.draw(steps), stack.optimizer.weights.device
+        step_of = [step for step in steps for _ in range(stack.first.updates)]
         stacked = len(stack.methods) > 1  # `vmap` refuses the global generator
         seeding = seeded_torch(hash((stack.first.task.seed, steps.start)) % 2**32, device)
         with contextlib.nullcontext() if stacked else seeding, torch.enable_grad():
             if self.records:
                 self.step, self.records = recorded(stack, batches[0]), False
-            for step, parts in zip(steps, batches):
+            for step, parts in zip(step_of, batches, strict=True):
                 vars(stack.first)["step"] = step
                 log.append(self.step(parts))
         for method in stack.methods:
             method.step = steps.stop
         values = torch.stack(log).cpu()
-        for step, term, run in (~values.isfinite()).nonzero().tolist():
-            self.failures[run] = self.failures[run] or Diverged(steps[step] + 1, stack.names[term])
+        for update, term, run in (~values.isfinite()).nonzero().tolist():
+            if not self.failures[run]:
+                self.failures[run] = Diverged(step_of[update] + 1, stack.names[term])
         return values
 
 # %% ../../nbs/engine/07_loop.ipynb #6a35ea7e

@@ -17,7 +17,7 @@ from torch.optim.sgd import sgd
 
 from ..methods.recipe import Recipe
 
-# %% ../../nbs/engine/02_optimizer.ipynb #46b1ffee
+# %% ../../nbs/engine/02_optimizer.ipynb #82fd0a8c
 def _views(matrix: Tensor, parameters: Sequence[Tensor], starts: Sequence[int]) -> list[Tensor]:
     """For each parameter, a `(runs, *shape)` view of the matrix."""
     views = []
@@ -76,5 +76,7 @@ class Optimizer:
         if self.recipe.optimizer == "adam":
             options |= {"beta1": momentum, "beta2": 0.999, "eps": 1e-8, "amsgrad": False}
             adam(*state, [self.variance], [], [self.count], **options)
-        else:
+        elif momentum:
             sgd(*state, momentum=momentum, dampening=0, nesterov=True, **options)
+        else:
+            self.direction.sub_(self.gradient)

@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['Run', 'Trial', 'trial_of']
 
-# %% ../../nbs/engine/12_protocol.ipynb #94e4e560
+# %% ../../nbs/engine/12_protocol.ipynb #8152204d
 import functools
 import hashlib
 from dataclasses import dataclass, field, replace
@@ -15,7 +15,7 @@ from typing import Any, cast
 import numpy as np
 import pandas as pd
 import torch
-from torch import Tensor, nn
+from torch import Tensor
 
 from ..data.catalog import DataSpec
 from ..data.domains import DataSet, Domain, Store, Units, to_device, whole_domain
@@ -28,7 +28,7 @@ from .problem import Problem
 from ..methods.method import Task
 from ..methods.prediction import predict
 from ..methods.recipe import Recipe
-from ..networks.encoders import Pixels, resnet18
+from ..networks.frozen import frozen_encoder
 from ..networks.regressor import NetworkSpec
 
 # %% ../../nbs/engine/12_protocol.ipynb #bee7d873
@@ -61,25 +61,25 @@ class Trial:
     oracle: Domain
     left_out: Domain | None
 
-# %% ../../nbs/engine/12_protocol.ipynb #ebbcbf02
+# %% ../../nbs/engine/12_protocol.ipynb #f3aec0d0
 @functools.lru_cache(maxsize=2)
-def _frozen_features(pixels: Tensor) -> Tensor:
+def _frozen_features(pixels: Tensor, network: str) -> Tensor:
     def build(entry: Path) -> None:
         device = default_device()
-        encoder = nn.Sequential(Pixels(), resnet18()).to(device)
+        encoder = frozen_encoder(network).to(device)
         features = predict(encoder, to_device([whole_domain("all", pixels)], device)[0])
         np.save(entry / "features.npy", features.cpu().numpy())
 
     content = hashlib.sha256(pixels.numpy().data).hexdigest()
-    return torch.from_numpy(np.load(cached([], ("resnet18", content), build) / "features.npy"))
+    return torch.from_numpy(np.load(cached([], (network, content), build) / "features.npy"))
 
 
 @functools.lru_cache(maxsize=8)
-def _encoded(data: DataSet, sources: tuple[str, ...], frozen: bool) -> Store | None:
+def _encoded(data: DataSet, sources: tuple[str, ...], frozen: str) -> Store | None:
     """Every row, encoded as these sources decide; or None for images, which are ready."""
     store = data.domains[0].store
     if frozen:
-        store = _frozen_features(cast(Tensor, store))
+        store = _frozen_features(cast(Tensor, store), frozen)
     if len(store.shape) > 2:
         return None
     table = pd.DataFrame(cast(Tensor, store).numpy()) if data.table is None else data.table

@@ -9,8 +9,8 @@ __all__ = ['ENGINE_REVISION', 'BLEND_REVISION', 'revisions_of']
 from ..methods.classical import REVISIONS
 from ..methods.registry import method_class
 
-# %% ../../nbs/engine/14_revisions.ipynb #650781ea
-ENGINE_REVISION = 1
+# %% ../../nbs/engine/14_revisions.ipynb #7ca565e3
+ENGINE_REVISION = 2
 BLEND_REVISION = 1  # how `auto` chooses and weighs its candidates
 _CANDIDATES = *REVISIONS, "erm", "prior_free", "prior_shift", "self_training"
 

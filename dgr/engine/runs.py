@@ -5,11 +5,12 @@
 # %% auto #0
 __all__ = ['identity_of', 'key_of', 'perform', 'perform_once']
 
-# %% ../../nbs/engine/15_runs.ipynb #513218de
+# %% ../../nbs/engine/15_runs.ipynb #d4a7dcbb
 import contextlib
 import hashlib
 import json
 import platform
+import statistics
 import time
 from collections.abc import Mapping, Sequence
 from dataclasses import asdict
@@ -47,8 +48,16 @@ def key_of(run: Run, fingerprint: str | None = None) -> str:
     identity = json.dumps(identity_of(run, fingerprint), sort_keys=True)
     return hashlib.sha256(identity.encode()).hexdigest()[:16]
 
-# %% ../../nbs/engine/15_runs.ipynb #854400fa
+# %% ../../nbs/engine/15_runs.ipynb #566242e1
 _CPU = f"cpu {platform.machine()}"
+
+
+def _constant_error(split: Split) -> float:
+    """The validation error of always predicting the sources' mean label."""
+    parts = split.validation.values()
+    return statistics.fmean(
+        float((p.labels - split.task.mean_label).square().mean()) for p in parts
+    )
 
 
 def _outcome(fitted: NetworkFit) -> Record:
@@ -59,6 +68,7 @@ def _outcome(fitted: NetworkFit) -> Record:
     return {
         "device": f"{hardware} bfloat16" if mixed else hardware,
         "history": fitted.history,
+        "constant_error": _constant_error(fitted.split),
         "failure": failure and {"step": failure.step, "term": failure.term},
         "importance": importance
         and {"effective_rows": importance.effective_rows, "degenerate": importance.degenerate},

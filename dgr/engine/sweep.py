@@ -29,7 +29,7 @@ from .runs import perform_once
 from ..methods.registry import METHODS, method_class
 from ..store.records import recorded_keys
 
-# %% ../../nbs/engine/16_sweep.ipynb #cd463bc1
+# %% ../../nbs/engine/16_sweep.ipynb #cef923c5
 Job = dict[str, Run]
 
 
@@ -50,15 +50,20 @@ def _family(run: Run) -> str:
     fixed = {n: v for n, v in vars(settings).items() if n not in settings.searched_floats()}
     recipe = replace(run.recipe, learning_rate=0, weight_decay=0)
     sources = len(run.sources), bool(run.left_out), run.adapt
-    return repr((run.data, run.method, run.network, recipe, sources, fixed))
+    seed = run.seed if _on_images(run) else None  # these are not stacked, and go seed by seed
+    return repr((run.data, run.method, run.network, recipe, sources, fixed, seed))
+
+
+def _place(run: Run) -> tuple[bool, int]:
+    return not _on_images(run), run.seed
 
 
 class Queue:
-    """The runs that are waiting, by family, with those on images first."""
+    """The runs that are waiting, by family, with those on images and early seeds first."""
 
     def __init__(self, runs: Mapping[str, Run], cores: int, gpus: int = 0) -> None:
         families: dict[str, Job] = defaultdict(dict)
-        for key, run in sorted(runs.items(), key=lambda item: not _on_images(item[1])):
+        for key, run in sorted(runs.items(), key=lambda item: _place(item[1])):
             families[_family(run)][key] = run
         self.families, self.gpus = list(families.values()), gpus
         self.cores = cores
@@ -85,7 +90,7 @@ class Queue:
         share = max(6, math.ceil(sum(map(len, self.families)) / self.cores))
         return size if gpu else min(size, share)
 
-# %% ../../nbs/engine/16_sweep.ipynb #d168e9f6
+# %% ../../nbs/engine/16_sweep.ipynb #f51a1c17
 def _start_worker(device: str, parent: int) -> None:
     def leave_with_parent() -> None:
         while os.getppid() == parent:
@@ -122,8 +127,9 @@ def worker(device: str) -> Iterator[Executor]:
         pool.shutdown(kill_workers=True)
 
 
-def _on_this_machine(runs: Job, records: Path) -> Iterator[int]:
+def _on_this_machine(runs: Job, records: Path, seconds: float | None) -> Iterator[int]:
     """Yields the size of each job as it ends."""
+    started = time.monotonic()
     usable = Queue(runs, 1).take(gpu=True) and not gpu_problem()
     gpus = [f"cuda:{k}" for k in range(torch.cuda.device_count() if usable else 0)]
     cores = int(os.environ.get("DGR_WORKERS") or max(1, loky.cpu_count() - len(gpus)))
@@ -139,14 +145,17 @@ def _on_this_machine(runs: Job, records: Path) -> Iterator[int]:
         for device in [*gpus, *["cpu"] * cores]:
             give(pools.enter_context(worker(device)), device)
         while running:
-            for future in wait(running, return_when=FIRST_COMPLETED).done:
+            left = None if seconds is None else max(0, started + seconds - time.monotonic())
+            if not (ended := wait(running, left, FIRST_COMPLETED).done):
+                return
+            for future in ended:
                 pool, device, size = running.pop(future)
                 future.result()
                 give(pool, device)
                 yield size
 
-# %% ../../nbs/engine/16_sweep.ipynb #386dadc1
-def _on_a_cluster(runs: Job, records: Path, scheduler: str) -> Iterator[int]:
+# %% ../../nbs/engine/16_sweep.ipynb #9c45349c
+def _on_a_cluster(runs: Job, records: Path, scheduler: str, seconds: float | None) -> Iterator[int]:
     try:
         from distributed import Client
     except ImportError as error:
@@ -158,22 +167,30 @@ def _on_a_cluster(runs: Job, records: Path, scheduler: str) -> Iterator[int]:
         sizes: dict[Future[None], int] = {}
         while job := queue.take(gpu=False):
             sizes[pool.submit(perform_once, job, records)] = len(job)
-        for future in as_completed(sizes):
-            future.result()
-            yield sizes[future]
+        with contextlib.suppress(TimeoutError):
+            for future in as_completed(sizes, seconds):
+                future.result()
+                yield sizes[future]
 
 
 def sweep(
-    runs: Mapping[str, Run], records: Path, scheduler: str | None = None, title: str = ""
+    runs: Mapping[str, Run],
+    records: Path,
+    scheduler: str | None = None,
+    title: str = "",
+    seconds: float | None = None,
 ) -> int:
-    """Do those of the keyed runs that have no record yet. Returns how many that was."""
+    """Do those of the keyed runs that have no record yet, for at most `seconds`.
+
+    Returns how many had none.
+    """
     done, records = recorded_keys(records), records.resolve()
     waiting = {key: run for key, run in runs.items() if key not in done}
-    if waiting:
+    if waiting and seconds != 0:
         jobs = (
-            _on_a_cluster(waiting, records, scheduler)
+            _on_a_cluster(waiting, records, scheduler, seconds)
             if scheduler
-            else _on_this_machine(waiting, records)
+            else _on_this_machine(waiting, records, seconds)
         )
         start = len(runs) - len(waiting)
         with tqdm(desc=title, total=len(runs), initial=start, unit="run", mininterval=2) as bar:

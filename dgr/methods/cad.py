@@ -16,7 +16,7 @@ from ..losses.discrepancy import equal_groups, without_diagonal
 from .alignment import Alignment, AlignmentSettings
 from .method import Batch, Terms, log_uniform, one_of, searched
 
-# %% ../../nbs/methods/generalization/11_cad.ipynb #416dce2a
+# %% ../../nbs/methods/generalization/11_cad.ipynb #286124ec
 def domain_bottleneck(features: Tensor, temperature: float) -> Tensor:
     """The penalty for `(domains, batch, width)` features."""
     rows, members = equal_groups(features)
@@ -28,7 +28,7 @@ def domain_bottleneck(features: Tensor, temperature: float) -> Tensor:
 
 @dataclass(frozen=True)
 class CADSettings(AlignmentSettings):
-    weight: float = searched(1e-3, log_uniform(1e-4, 1e-2))
+    weight: float = searched(1e-3, log_uniform(1e-4, 1e-1), reference=0.1)
     temperature: float = searched(0.1, one_of(0.05, 0.1))
 
 

@@ -18,7 +18,7 @@ from .alignment import Alignment, AlignmentSettings
 from .method import Batch, Terms, log_uniform, searched
 from ..names import choose
 
-# %% ../../nbs/methods/generalization/12_causirl.ipynb #2fad09cc
+# %% ../../nbs/methods/generalization/12_causirl.ipynb #8dcbfd71
 def mixtures(features: Tensor, cuts: Tensor) -> Tensor:
     """The `(2, rows)` membership of two mixtures of `(domains, batch, width)` features."""
     first = (torch.arange(features.shape[1], device=features.device) < cuts[:, None]).flatten()
@@ -27,7 +27,7 @@ def mixtures(features: Tensor, cuts: Tensor) -> Tensor:
 
 @dataclass(frozen=True)
 class CausIRLSettings(AlignmentSettings):
-    weight: float = searched(1e-2, log_uniform(1e-3, 1e-1))
+    weight: float = searched(1e-2, log_uniform(1e-3, 1), reference=1.0)
     distance: str = "mmd"
 
     def __post_init__(self) -> None:

@@ -17,7 +17,7 @@ from ..losses.subspace import nan_unless_finite
 from .dare_gram import DAREGRAM, DAREGRAMSettings
 from .method import Batch, Terms, log_uniform, searched
 
-# %% ../../nbs/methods/adaptation/10_cod.ipynb #eb5a6a12
+# %% ../../nbs/methods/adaptation/10_cod.ipynb #2a09aca7
 def conditional_discrepancy(features: Tensor, labels: Tensor, ridge: float = 0.05) -> Tensor:
     """M + C for `(2, batch, width)` features and `(2, batch, outputs)` labels."""
     size, broken = features.shape[1], nan_unless_finite(features)
@@ -51,12 +51,13 @@ def conditional_discrepancy(features: Tensor, labels: Tensor, ridge: float = 0.0
 
 @dataclass(frozen=True)
 class CODSettings(DAREGRAMSettings):
-    weight: float = searched(1e-4, log_uniform(1e-4, 1e-2))
+    weight: float = searched(1e-2, log_uniform(1e-4, 1e-2))
     delay: float = 0.25
 
 
 class COD(DAREGRAM):
     settings: CODSettings
+    revision = 2
 
     def build(self) -> None:
         self.first_step = self.settings.delay * self.task.recipe.steps

@@ -14,10 +14,10 @@ from ..losses.discrepancy import coral
 from .alignment import Alignment, AlignmentSettings
 from .method import Batch, Terms, log_uniform, searched
 
-# %% ../../nbs/methods/generalization/05_coral.ipynb #61befdcf
+# %% ../../nbs/methods/generalization/05_coral.ipynb #519f660f
 @dataclass(frozen=True)
 class CORALSettings(AlignmentSettings):
-    weight: float = searched(1e-2, log_uniform(1e-3, 1e-1))
+    weight: float = searched(1e-2, log_uniform(1e-3, 1), reference=1.0)
 
 
 class CORAL(Alignment):

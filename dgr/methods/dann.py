@@ -16,23 +16,26 @@ from .alignment import Alignment, AlignmentSettings
 from .method import Batch, Terms, log_uniform, one_of, searched
 from ..networks.encoders import mlp
 
-# %% ../../nbs/methods/generalization/06_dann.ipynb #e300aeed
+# %% ../../nbs/methods/generalization/06_dann.ipynb #acd68d8b
 @dataclass(frozen=True)
 class DANNSettings(AlignmentSettings):
-    weight: float = searched(1e-2, log_uniform(1e-3, 1e-1))
+    weight: float = searched(1e-2, log_uniform(1e-3, 1), reference=1.0)
     width: int = searched(64, one_of(32, 64, 128))
 
 
 class DANN(Alignment):
     settings: DANNSettings
     other_units = ("critic",)
+    revision = 2
 
     def build(self) -> None:
         width, self.sources = self.settings.width, len(self.task.sources)
         domains = self.sources + (self.task.target is not None)
-        self.critic = nn.Sequential(
-            mlp(self.network.head.in_features, [width, width]), nn.Linear(width, domains)
-        )
+        hidden = mlp(self.network.head.in_features, [width, width])
+        if self.task.target is not None:
+            for place in (3, 1):  # after each linear layer
+                hidden.insert(place, nn.BatchNorm1d(width, track_running_stats=False))
+        self.critic = nn.Sequential(hidden, nn.Linear(width, domains))
 
     def penalties(self, features: Tensor, batch: Batch) -> Terms:
         domains = batch.sources

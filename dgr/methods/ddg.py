@@ -19,12 +19,12 @@ from .partners import draw_partners
 from .prediction import evaluating
 from ..networks.encoders import mlp
 
-# %% ../../nbs/methods/generalization/13_ddg.ipynb #3f20ee4c
+# %% ../../nbs/methods/generalization/13_ddg.ipynb #50b249c1
 @dataclass(frozen=True)
 class DDGSettings(Settings):
-    weight: float = searched(1e-2, log_uniform(1e-3, 1e-1))
+    weight: float = searched(1e-2, log_uniform(1e-3, 0.5), reference=0.5)
     margin: float = searched(0.025, one_of(0.025, 0.1, 0.25))
-    swap_weight: float = searched(0.1, one_of(0.1, 0.2, 0.5))
+    swap_weight: float = searched(0.1, one_of(0.1, 0.2, 0.5), reference=0.5)
     dual_rate: float = 0.01
 
 

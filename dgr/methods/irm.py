@@ -13,10 +13,10 @@ from torch.nn import functional
 
 from .method import Batch, Method, Settings, Terms, log_uniform, searched
 
-# %% ../../nbs/methods/generalization/02_irm.ipynb #799c8389
+# %% ../../nbs/methods/generalization/02_irm.ipynb #7a9c19e3
 @dataclass(frozen=True)
 class IRMSettings(Settings):
-    weight: float = searched(10.0, log_uniform(0.1, 1000))
+    weight: float = searched(10.0, log_uniform(0.1, 1000), reference=100.0)
     # The share of training during which the weight is at most 1.
     delay: float = searched(0.1, log_uniform(0.01, 0.5))
 

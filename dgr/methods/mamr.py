@@ -23,7 +23,7 @@ from .meta import MetaMethod
 from .method import Batch, Settings, Terms, Weights, log_uniform, searched
 from ..names import choose
 
-# %% ../../nbs/methods/generalization/01_mamr.ipynb #16b90f1f
+# %% ../../nbs/methods/generalization/01_mamr.ipynb #2e615381
 WEIGHTINGS: dict[str, Callable[[Tensor], Tensor]] = {  # of (2, batch, width): support, query
     "none": lambda pair: pair.new_ones(()),
     "gaussian": lambda pair: mmd(*equal_groups(pair), relative=[1.0]),
@@ -40,8 +40,9 @@ def round_of_pairs(domains: int, seed: int, number: int) -> list[list[int]]:
 
 @dataclass(frozen=True)
 class MAMRSettings(Settings):
-    inner_rate: float | None = searched(None, log_uniform(1e-3, 1e-1))  # None: 10 x the outer rate
+    inner_rate: float | None = searched(None, log_uniform(0.1, 3))  # None: 10 x the outer rate
     inner_steps: int = 1
+    pairs: int | None = None  # in a step. None: every pair once
     second_order: bool = True
     weighting: str = "pairwise"
     normalise: bool = True  # divide d by its running mean over all pairs
@@ -50,26 +51,31 @@ class MAMRSettings(Settings):
         choose("weighting", self.weighting, WEIGHTINGS)
         if self.inner_steps < 1:
             raise ValueError("inner_steps must be at least 1. inner_rate=0 switches them off.")
+        if self.pairs is not None and self.pairs < 1:
+            raise ValueError("pairs must be at least 1, or None for every pair of sources.")
 
-# %% ../../nbs/methods/generalization/01_mamr.ipynb #122abca9
+# %% ../../nbs/methods/generalization/01_mamr.ipynb #f6950792
 class MAMR(MetaMethod):
     settings: MAMRSettings
     inner_rate: Tensor
     mean_weight: Tensor
+    revision = 2
 
     def build(self) -> None:
         super().build()
+        self.updates = self.settings.pairs or math.comb(self.task.batch_sources, 2)
         rate, outer = self.settings.inner_rate, self.task.recipe.learning_rate
         self.register_buffer("inner_rate", torch.tensor(10 * outer if rate is None else rate))
         self.register_buffer("mean_weight", torch.ones(()))
 
     def draw(self, steps: range, generator: np.random.Generator) -> dict[str, ArrayLike]:
         domains = self.task.batch_sources
-        places = [divmod(step, math.comb(domains, 2)) for step in steps]
+        updates = range(steps.start * self.updates, steps.stop * self.updates)
+        places = [divmod(update, math.comb(domains, 2)) for update in updates]
         rounds = {n: round_of_pairs(domains, self.task.seed, n) for n in {n for n, _ in places}}
         return {
             "pair": [rounds[number][position] for number, position in places],
-            "recency": [max(1 / (step + 1), 0.02) for step in steps],  # of the running mean
+            "recency": [max(1 / (update + 1), 0.02) for update in updates],  # of the running mean
         }
 
     def task_weight(self, features: Tensor, batch: Batch) -> Tensor:

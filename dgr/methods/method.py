@@ -77,7 +77,7 @@ class Batch(NamedTuple):
         """Each source's mean squared error."""
         return self.by_source(predictions - self.labels).square().mean(dim=(1, 2))
 
-# %% ../../nbs/methods/02_method.ipynb #4020d261
+# %% ../../nbs/methods/02_method.ipynb #20421f2a
 Draw = Callable[[random.Random], Any]
 
 
@@ -89,8 +89,8 @@ def one_of(*values: object) -> Draw:
     return lambda generator: generator.choice(values)
 
 
-def searched(default: Any, draw: Draw) -> Any:
-    return field(default=default, metadata={"draw": draw})
+def searched(default: Any, draw: Draw, reference: Any = None) -> Any:
+    return field(default=default, metadata={"draw": draw, "reference": reference})
 
 
 @dataclass(frozen=True)
@@ -99,6 +99,12 @@ class Settings:
     def drawn(cls, generator: random.Random) -> dict[str, Any]:
         """One random value for each searched field."""
         return {f.name: f.metadata["draw"](generator) for f in fields(cls) if f.metadata}
+
+    @classmethod
+    def references(cls) -> dict[str, Any]:
+        """The values of the method's reference code, where they are not the defaults."""
+        named = {f.name: f.metadata.get("reference") for f in fields(cls)}
+        return {name: value for name, value in named.items() if value is not None}
 
     def searched_floats(self) -> dict[str, float]:
         """The settings that may differ between runs that are trained together."""
@@ -119,7 +125,7 @@ def check_needs(name: str, needs: Sequence[str], sources: int, target: bool, ima
         if not met:
             raise ValueError(f"{name} needs {what}.")
 
-# %% ../../nbs/methods/02_method.ipynb #4618a3d5
+# %% ../../nbs/methods/02_method.ipynb #4ec47b28
 Terms = dict[str, Tensor]
 Weights = dict[str, Tensor]
 
@@ -138,6 +144,7 @@ class Method(nn.Module):
         self.settings = self.settings_from(settings)
         self.network, self.task = network, task
         self.step, self.stacked = 0, False
+        self.updates = 1  # on each step's batch. `build` may raise it
         self.build()
         self.to(network.head.weight.device)
 
@@ -165,10 +172,11 @@ class Method(nn.Module):
 
     def rate_of(self, parameter: str) -> float:
         """The share of the learning rate that the named parameter gets."""
-        return self.task.recipe.encoder_rate if parameter.startswith("network.encoder") else 1.0
+        in_encoder = parameter.startswith("network.encoder") and ".neck." not in parameter
+        return self.task.recipe.encoder_rate if in_encoder else 1.0
 
     def draw(self, steps: range, generator: np.random.Generator) -> dict[str, ArrayLike]:
-        """Values for `batch.draws`, random or not, each with one entry for each of the steps."""
+        """Values for `batch.draws`, random or not, each with an entry for every update."""
         return {}
 
     def objective(self, batch: Batch) -> Terms:

@@ -14,10 +14,10 @@ from ..losses.discrepancy import equal_groups, mmd
 from .alignment import Alignment, AlignmentSettings
 from .method import Batch, Terms, log_uniform, searched
 
-# %% ../../nbs/methods/generalization/04_mmd.ipynb #17dcb43b
+# %% ../../nbs/methods/generalization/04_mmd.ipynb #c93cd87d
 @dataclass(frozen=True)
 class MMDSettings(AlignmentSettings):
-    weight: float = searched(1e-3, log_uniform(1e-4, 1e-1))
+    weight: float = searched(1e-3, log_uniform(1e-4, 1), reference=1.0)
 
 
 class MMD(Alignment):

@@ -19,7 +19,7 @@ from .method import Batch, Method, Settings, Terms, Weights, one_of, searched
 from .partners import draw_partners
 from .prediction import evaluating
 
-# %% ../../nbs/methods/generalization/14_mode.ipynb #c8e04710
+# %% ../../nbs/methods/generalization/14_mode.ipynb #504ad929
 def restyle(inputs: Tensor, providers: Tensor) -> Tensor:
     """Each row in the style of each of its `(M, rows)` providers: `(M, rows, ...)`."""
     if inputs.ndim == 2:
@@ -34,7 +34,7 @@ def restyle(inputs: Tensor, providers: Tensor) -> Tensor:
 @dataclass(frozen=True)
 class MODESettings(Settings):
     weight: float = searched(0.4, one_of(0.1, 0.2, 0.4))
-    strength: float = searched(0.5, one_of(0.25, 0.5, 1.0))
+    strength: float = searched(0.5, one_of(0.25, 0.5, 1.0), reference=1.0)
     providers: int = 4
     search_steps: int = 2
 

@@ -13,10 +13,15 @@ from dataclasses import dataclass
 
 from ..names import choose
 
-# %% ../../nbs/methods/01_recipe.ipynb #a5164a73
+# %% ../../nbs/methods/01_recipe.ipynb #fce9f801
+def _cosine(step: int, steps: int) -> float:
+    return (1 + math.cos(math.pi * step / steps)) / 2
+
+
 SCHEDULES: dict[str, Callable[[int, int], float]] = {
     "constant": lambda step, steps: 1.0,
-    "cosine": lambda step, steps: (1 + math.cos(math.pi * step / steps)) / 2,
+    "cosine": _cosine,
+    "warm_cosine": lambda step, steps: min(1, 10 * (step + 1) / steps) * _cosine(step, steps),
     "inverse": lambda step, steps: (1 + 1e-4 * step) ** -0.75,
 }
 
@@ -27,10 +32,10 @@ class Recipe:
     batch_size: int = 32  # per domain
     learning_rate: float = 1e-3
     weight_decay: float = 0.0
-    optimizer: str = "adam"  # or "sgd", with Nesterov momentum
+    optimizer: str = "adam"  # or "sgd", with Nesterov momentum unless that is 0
     momentum: float = 0.9
     schedule: str = "cosine"
-    encoder_rate: float = 1.0  # the encoder's share of the learning rate
+    encoder_rate: float = 1.0  # the encoder's share of the learning rate, apart from a new neck
     checkpoints: int = 10
     evaluation_rows: int = 2000  # at most, per domain
     sources_per_step: int = 8  # with more sources than this, each step draws some of them

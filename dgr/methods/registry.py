@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING
 
 from ..names import choose
 
-# %% ../../nbs/methods/07_registry.ipynb #c29ab3be
+# %% ../../nbs/methods/07_registry.ipynb #de1e5b9c
 if TYPE_CHECKING:
     from dgr.methods.method import Method
 
@@ -44,6 +44,7 @@ METHODS = {  # name: (its row in a table, "module.Class" under dgr.methods)
     "dare_gram": ("DARE-GRAM", "dare_gram.DAREGRAM"),
     "dd": ("DD", "dd.DD"),
     "cod": ("COD", "cod.COD"),
+    "uga": ("UGA", "uga.UGA"),
     # Ours
     "prior_free": ("Prior-free (ours)", "prior_free.PriorFree"),
     "prior_shift": ("Prior-shift (ours)", "prior_free.PriorShift"),

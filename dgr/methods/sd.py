@@ -13,10 +13,10 @@ from torch.nn import functional
 
 from .method import Batch, Method, Settings, Terms, log_uniform, searched
 
-# %% ../../nbs/methods/generalization/07_sd.ipynb #0e9bd5eb
+# %% ../../nbs/methods/generalization/07_sd.ipynb #c7d1ea30
 @dataclass(frozen=True)
 class SDSettings(Settings):
-    weight: float = searched(1e-3, log_uniform(1e-5, 1e-2))
+    weight: float = searched(1e-3, log_uniform(1e-5, 1e-1), reference=0.1)
 
 
 class SD(Method):

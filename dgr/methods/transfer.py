@@ -24,10 +24,10 @@ from dgr.methods.method import (
     searched,
 )
 
-# %% ../../nbs/methods/generalization/10_transfer.ipynb #7f9558e2
+# %% ../../nbs/methods/generalization/10_transfer.ipynb #7ca16bf7
 @dataclass(frozen=True)
 class TransferSettings(Settings):
-    weight: float = searched(0.1, log_uniform(1e-2, 1))
+    weight: float = searched(0.1, log_uniform(1e-2, 1), reference=1.0)
     radius: float = searched(0.1, log_uniform(0.03, 0.5))
     ascent_steps: int = searched(2, one_of(1, 2, 5))
 

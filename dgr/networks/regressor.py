@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['has_bfloat16', 'Regressor', 'NetworkSpec', 'build_network', 'usual_network']
 
-# %% ../../nbs/networks/02_regressor.ipynb #d88efd6d
+# %% ../../nbs/networks/02_regressor.ipynb #e77ce1b9
 import copy
 import functools
 from collections.abc import Callable, Sequence
@@ -15,7 +15,15 @@ import torch
 from torch import Tensor, nn
 
 from ..names import choose
-from .encoders import Pixels, convnet, mlp, resnet12, resnet18
+from dgr.networks.encoders import (
+    Pixels,
+    convnet,
+    early_resnet18,
+    freeze_batch_norms,
+    mlp,
+    resnet12,
+    resnet18,
+)
 
 # %% ../../nbs/networks/02_regressor.ipynb #ccfe7d35
 @functools.cache
@@ -59,24 +67,26 @@ class Regressor(nn.Module):
         head.load_state_dict({"weight": weight, "bias": bias})
         return Regressor(self.encoder, head, activation or self.activation)
 
-# %% ../../nbs/networks/02_regressor.ipynb #32998a09
+# %% ../../nbs/networks/02_regressor.ipynb #cf8dc9a2
 @dataclass(frozen=True)
 class NetworkSpec:
     encoder: str = "mlp"
     widths: tuple[int, ...] = (64, 64)
     head: str = "sigmoid"
     size: int | None = None  # images are resized to this side on the device
-    frozen: bool = False  # images are first replaced by their pretrained ResNet-18 features
+    frozen: str = ""  # images are first replaced by this pretrained network's features
+    freeze_batch_norm: bool = False  # at the statistics that the encoder comes with
     mixed_precision: bool = True
 
     @property
     def pretrained(self) -> bool:
-        return self.encoder == "resnet18"
+        return self.encoder in ("resnet18", "early_resnet18")
 
     @property
     def large(self) -> bool:
         """Whether a core would take hours over what a GPU does in minutes."""
-        return self.pretrained or (self.encoder == "resnet12" and max(self.widths) >= 128)
+        wide_resnet12 = self.encoder == "resnet12" and max(self.widths) >= 128
+        return self.encoder == "resnet18" or wide_resnet12
 
 
 def build_network(
@@ -88,6 +98,7 @@ def build_network(
         "convnet": lambda: convnet(spec.size or example.shape[1], spec.widths),
         "resnet12": lambda: resnet12(spec.widths),
         "resnet18": resnet18,
+        "early_resnet18": lambda: early_resnet18(spec.size or example.shape[1], spec.widths),
     }
     mean = mean_label.cpu()
     starts = {"sigmoid": mean.logit(eps=0.01), "linear": mean, "softmax": torch.zeros_like(mean)}
@@ -95,6 +106,8 @@ def build_network(
     encoder = (
         choose("encoder", spec.encoder, builders)() if encoder is None else copy.deepcopy(encoder)
     )
+    if spec.freeze_batch_norm:
+        freeze_batch_norms(encoder)
     if images := example.ndim == 4:
         encoder = nn.Sequential(Pixels(spec.size), encoder)
     with torch.no_grad():
@@ -109,15 +122,16 @@ def build_network(
             layer.weight.data = layer.weight.data.to(memory_format=torch.channels_last)
     return network.to(example.device).train()
 
-# %% ../../nbs/networks/02_regressor.ipynb #8f0277f4
+# %% ../../nbs/networks/02_regressor.ipynb #d4d07a30
 def usual_network(images: bool, encoder: str | None, widths: Sequence[int] | None) -> NetworkSpec:
     """The estimator's network. `encoder` and `widths` replace the defaults."""
     if not images:
         choose("encoder for these inputs", encoder or "mlp", {"mlp": None})
         return NetworkSpec("mlp", tuple(widths or (128, 128)), "linear")
-    encoder, widths = encoder or "convnet", tuple(widths or (16, 32, 64, 128))
+    encoder = encoder or "convnet"
+    widths = tuple(widths or ((32, 256) if encoder == "early_resnet18" else (16, 32, 64, 128)))
     # bfloat16 pays only where the convolutions are large.
-    mixed = {"convnet": False, "resnet12": True, "resnet18": True}
+    mixed = {"convnet": False, "resnet12": True, "resnet18": True, "early_resnet18": True}
     return NetworkSpec(
         encoder,
         (16, *widths) if len(widths) == 1 else widths,

@@ -20,7 +20,7 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from numpy.typing import ArrayLike
 
-# %% ../../nbs/reporting/06_plots.ipynb #673e8586
+# %% ../../nbs/reporting/06_plots.ipynb #2f07348e
 PALETTE = sns.color_palette("colorblind")
 STYLE = {
     **sns.axes_style("ticks"),
@@ -47,9 +47,9 @@ def panels(
     return figure, [figure.add_subplot(rows, columns, k + 1, **options) for k in range(count)]
 
 
-def draw_line(axis: Axes, x: ArrayLike, by_seed: pd.DataFrame, label: str) -> None:
+def draw_line(axis: Axes, x: ArrayLike, by_seed: pd.DataFrame, label: str, **look: Any) -> None:
     """Means and standard errors of a frame with one column for each x."""
-    axis.errorbar(x, by_seed.mean(), by_seed.sem().fillna(0), label=label, capsize=2)
+    axis.errorbar(x, by_seed.mean(), by_seed.sem().fillna(0), label=label, capsize=2, **look)
 
 
 def draw_bars(axis: Axes, groups: Mapping[str, pd.DataFrame]) -> None:

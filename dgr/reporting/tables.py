@@ -5,11 +5,11 @@
 # %% auto #0
 __all__ = ['as_markdown', 'Table', 'columns_table']
 
-# %% ../../nbs/reporting/05_tables.ipynb #ce14049d
+# %% ../../nbs/reporting/05_tables.ipynb #a81eeb4e
 import math
 import re
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
@@ -17,7 +17,7 @@ import pandas as pd
 
 from .estimates import Estimate, estimate
 
-# %% ../../nbs/reporting/05_tables.ipynb #f6241212
+# %% ../../nbs/reporting/05_tables.ipynb #729c4751
 _LATEX = {
     **{sign: "\\" + sign for sign in "&%$#_{}"},
     **{sign: f"${sign}$" for sign in "<>|"},
@@ -52,6 +52,7 @@ class Table:
     caption: str
     cells: pd.DataFrame  # the index names the rows
     notes: Sequence[str] = ()
+    blocks: Mapping[str, str] = field(default_factory=dict)  # a heading, by its first row
 
     def _lines(self) -> list[list[str]]:
         lines = [[str(name) for name in (self.cells.index.name or "", *self.cells.columns)]]
@@ -64,8 +65,19 @@ class Table:
             for name, *cells in self.cells.itertuples(name=None)
         ]
 
+    def _with_headings(
+        self, text: Callable[[Sequence[str]], str], heading: Callable[[str], str]
+    ) -> Iterator[str]:
+        for line in self._lines():
+            if line[0] in self.blocks:
+                yield heading(self.blocks[line[0]])
+            yield text(line)
+
     def markdown(self) -> str:
-        head, *body = ("| " + " | ".join(map(as_markdown, line)) + " |" for line in self._lines())
+        def text(line: Sequence[str]) -> str:
+            return "| " + " | ".join(map(as_markdown, line)) + " |"
+
+        head, *body = self._with_headings(text, lambda title: f"| **{as_markdown(title)}** |")
         rule = "|---" * (1 + self.cells.shape[1]) + "|"
         notes = [f"- {as_markdown(note)}" for note in self.notes]
         return (
@@ -80,7 +92,11 @@ class Table:
         def escaped(text: str) -> str:
             return text.translate(str.maketrans(_LATEX))
 
-        head, *body = (" & ".join(map(escaped, line)) + r" \\" for line in self._lines())
+        across = rf"\midrule\multicolumn{{{1 + self.cells.shape[1]}}}{{l}}"
+        head, *body = self._with_headings(
+            lambda line: " & ".join(map(escaped, line)) + r" \\",
+            lambda title: rf"{across}{{\emph{{{escaped(title)}}}}} \\",
+        )
         return "\n".join(
             [
                 "% Needs the booktabs and graphicx packages.",
@@ -113,7 +129,12 @@ class Table:
         stem.with_suffix(".tex").write_text(self.latex(), encoding="utf-8")
 
 
-def columns_table(caption: str, columns: Mapping[str, Any], notes: Sequence[str] = ()) -> Table:
+def columns_table(
+    caption: str,
+    columns: Mapping[str, Any],
+    notes: Sequence[str] = (),
+    blocks: Mapping[str, str] | None = None,
+) -> Table:
     """Methods down the side. A column is a frame of seeds by methods, or one value for each."""
     cells = {
         name: {row: estimate(column[row]) for row in column}
@@ -129,4 +150,4 @@ def columns_table(caption: str, columns: Mapping[str, Any], notes: Sequence[str]
     frame = pd.DataFrame(
         {name: [column.get(row) for row in rows] for name, column in cells.items()}, index=rows
     )
-    return Table(caption, frame.rename_axis("Method"), notes)
+    return Table(caption, frame.rename_axis("Method"), notes, blocks or {})

@@ -16,7 +16,7 @@ from .files import to_json, write_text
 from .migration import migrated
 from .records import RECORD_FORMAT, Record, read_record
 
-# %% ../../nbs/store/05_manifests.ipynb #1fe40cc7
+# %% ../../nbs/store/05_manifests.ipynb #5c037e0f
 @dataclass(frozen=True, eq=False)
 class Row:
     title: str
@@ -37,7 +37,7 @@ class Row:
 def rows_of(study: Record) -> list[Row]:
     """The rows of a manifest's study that were run."""
     return [
-        Row(**{name: value for name, value in row.items() if name != "cells"})
+        Row(**{name: value for name, value in row.items() if name not in ("cells", "waiting")})
         for row in study.get("rows", [])
         if "cells" in row
     ]

@@ -29,7 +29,7 @@ def project_root() -> Path:
             return folder
     raise FileNotFoundError("Run this from inside a checkout of dgr, which holds the notebooks.")
 
-# %% ../../nbs/studies/11_experiment.ipynb #264e4c3c
+# %% ../../nbs/studies/11_experiment.ipynb #a7e0d6f6
 @dataclass(frozen=True)
 class Experiment:
     scale: str
@@ -37,6 +37,7 @@ class Experiment:
     scheduler: str = ""
     selection: str = ""  # "oracle" and "leave_one_out" add their name to each output's
     output: str = ""  # by default, figures/ in the checkout
+    minutes: float | None = None  # training stops after these, and the rest is drawn
 
     @property
     def folder(self) -> Path:
@@ -52,7 +53,7 @@ class Experiment:
             from dgr.studies.training import train_item
 
             item = choose("item", name, ITEMS)
-            train_item(item, self.scale, self.folder, self.scheduler, self.selection)
+            train_item(item, self.scale, self.folder, self.scheduler, self.selection, self.minutes)
         return read_results(self.folder, name, self.selection)
 
     def measured(self, name: str, measure: Callable[[Any], Any] | None = None) -> Any:

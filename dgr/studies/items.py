@@ -5,22 +5,25 @@
 # %% auto #0
 __all__ = ['ITEMS', 'chosen_items']
 
-# %% ../../nbs/studies/06_items.ipynb #e4677f7f
-from collections.abc import Iterable
+# %% ../../nbs/studies/06_items.ipynb #6d6e41a6
+from collections.abc import Sequence
 
 from ..names import choose
-from .mamr import MAMR_ITEMS
+from .mamr_claims import MAMR_ITEMS
 from .ours import OUR_ITEMS
-from .rsd import RSD_ITEMS
+from .rsd_claims import RSD_ITEMS
+from .scales import SCALES
 from .study import Item
 
-# %% ../../nbs/studies/06_items.ipynb #2cdd8a17
+# %% ../../nbs/studies/06_items.ipynb #0f316258
 _THEORY = Item("theory", also=("mamr_fig1", "mamr_fig2", "rsd_fig2", "rsd_fig3"))
 ITEMS = {item.name: item for item in [_THEORY, *MAMR_ITEMS, *RSD_ITEMS, *OUR_ITEMS, Item("claims")]}
 
 
-def chosen_items(names: Iterable[str] = ()) -> list[Item]:
-    """The items that make these tables and figures, or all items, in the order of `ITEMS`."""
+def chosen_items(names: Sequence[str] = (), scale: str = "laptop") -> list[Item]:
+    """The items that make these tables and figures, or all of the scale's items."""
+    if (own := choose("scale", scale, SCALES).items) and not names:
+        return [ITEMS[name] for name in own]
     makers = {name: item for item in ITEMS.values() for name in (item.name, *item.also)}
     chosen = {choose("item", name, makers).name for name in names} or set(ITEMS)
     return [item for item in ITEMS.values() if item.name in chosen]

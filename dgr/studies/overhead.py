@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['TIMED_ROWS', 'step_seconds', 'timing_identity', 'timing', 'overhead_verdicts']
 
-# %% ../../nbs/studies/09_overhead.ipynb #cdae6f6a
+# %% ../../nbs/studies/09_overhead.ipynb #421011b1
 import itertools
 import math
 import time
@@ -24,10 +24,10 @@ from ..engine.revisions import revisions_of
 from ..methods.method import Task
 from ..methods.recipe import Recipe
 from ..methods.registry import method_class
-from ..networks.encoders import resnet18
+from ..networks.encoders import early_resnet18, resnet18
 from ..networks.regressor import NetworkSpec
 from ..reporting.estimates import mean_ratio
-from ..reporting.verdicts import verdict
+from ..reporting.verdicts import Line, verdict
 from ..store.records import Record, rounded
 from .rsd import RSD_BMP, SOURCE_ONLY, STEP_MILLISECONDS
 from .scales import Setup
@@ -57,7 +57,7 @@ def step_seconds(
         seconds[name].append((time.perf_counter() - started) / steps)
     return {name: values[1:] for name, values in seconds.items()}  # the first round warms up
 
-# %% ../../nbs/studies/09_overhead.ipynb #06cff119
+# %% ../../nbs/studies/09_overhead.ipynb #669fd57f
 TIMED_ROWS = [SOURCE_ONLY, row("target_pass"), row("rsd"), RSD_BMP]
 
 
@@ -71,9 +71,14 @@ def timing(setup: Setup, earlier: Record | None = None) -> Record:
     identity, methods = timing_identity(setup), [entry.method for entry in TIMED_ROWS]
     if earlier and earlier.get("identity") == identity:
         return earlier
-    steps = max(1, min(20, setup.recipe.steps // 15))
-    own = step_seconds(methods, setup.network, setup.size, steps)
-    encoder = resnet18(pretrained=False)
+    steps = max(1, min(5, setup.recipe.steps // 100))
+    # A step takes as long with any weights, so none are fetched.
+    encoder, network = resnet18(pretrained=False), setup.network
+    stand_ins = {
+        "resnet18": encoder,
+        "early_resnet18": early_resnet18(setup.size, network.widths, False),
+    }
+    own = step_seconds(methods, network, setup.size, steps, encoder=stand_ins.get(network.encoder))
     large = step_seconds(
         methods, NetworkSpec("resnet18"), 64, math.ceil(steps / 7), encoder=encoder
     )
@@ -81,17 +86,19 @@ def timing(setup: Setup, earlier: Record | None = None) -> Record:
     seconds = {name: own, "resnet18, 64 px": large}
     return {"identity": identity, "device": default_device().type, "seconds": seconds}
 
-# %% ../../nbs/studies/09_overhead.ipynb #b1a546f0
-def overhead_verdicts(measured: Record) -> Iterator[dict[str, str]]:
+# %% ../../nbs/studies/09_overhead.ipynb #edf09aa4
+def overhead_verdicts(measured: Record) -> Iterator[Line]:
     limit = round(STEP_MILLISECONDS["rsd_bmp"] / STEP_MILLISECONDS["erm"], 2)
-    for network, seconds in measured["seconds"].items():
-        ratio = mean_ratio(np.divide(seconds["rsd_bmp"], seconds["target_pass"]))
+    readings = {"erm": "a source-only step", "target_pass": "a step with a target pass"}
+    for (method, step), network in itertools.product(readings.items(), measured["seconds"]):
+        seconds = measured["seconds"][network]
+        ratio = mean_ratio(np.divide(seconds["rsd_bmp"], seconds[method]))
         yield {
-            "claim": f"RSD+BMP adds {limit - 1:.0%} to a step",
+            "claim": f"RSD+BMP adds at most {limit - 1:.0%} to {step}",
             "published": f"{limit}",
-            "measure": f"time over a target pass, below {limit}",
+            "measure": f"ratio of times, below {limit}",
             "data": f"{network}, {measured['device'].upper()}",
             "kind": "stand-in",
             "ours": str(ratio),
-            "verdict": verdict(ratio, 0, limit),
+            "verdict": verdict(ratio, (0, limit)),
         }

@@ -5,15 +5,16 @@
 # %% auto #0
 __all__ = ['SCALES', 'Setup', 'Scale']
 
-# %% ../../nbs/studies/01_scales.ipynb #5bb70634
-from collections.abc import Callable, Mapping
-from dataclasses import dataclass, field, replace
+# %% ../../nbs/studies/01_scales.ipynb #8478d43d
+from collections.abc import Callable
+from dataclasses import dataclass, replace
 from typing import Any
 
+from ..data.dsprites import SAMPLE_COUNT
 from ..methods.recipe import Recipe
 from ..networks.regressor import NetworkSpec
 
-# %% ../../nbs/studies/01_scales.ipynb #e2f1dbac
+# %% ../../nbs/studies/01_scales.ipynb #c97d1db9
 @dataclass(frozen=True)
 class Setup:
     network: NetworkSpec
@@ -21,11 +22,15 @@ class Setup:
     size: int = 64  # side of the stored images
     rows: int | None = None  # per domain, of the very large image sets
     seeds: int = 3
-    trials: int = 2  # configurations for each seed
+    trials: int = 5  # configurations for each seed
     tasks: int | None = None  # only the first few
+    methods: tuple[str, ...] | None = None  # only the rows of these, in this order
 
     def with_recipe(self, **changes: Any) -> "Setup":
         return replace(self, recipe=replace(self.recipe, **changes))
+
+    def with_network(self, **changes: Any) -> "Setup":
+        return replace(self, network=replace(self.network, **changes))
 
 
 @dataclass(frozen=True)
@@ -33,12 +38,11 @@ class Scale:
     toy: Setup
     tables: Setup
     faces: Setup  # generalization: the age columns
-    images: Setup  # generalization: the columns that are always trained end to end
+    images: Setup  # generalization: the column that is always trained end to end
     sprites: Setup  # adaptation: dSprites
     photos: Setup  # adaptation: MPI3D, Office-31 and the heads
-    # Where a small network stands in for ResNet-18 on the sprites, two of RSD's figures need help.
-    figure1_network: Mapping[str, Any] = field(default_factory=dict)  # changes to the network
-    figure8_settings: Mapping[str, Any] = field(default_factory=dict)  # for every row of 8b
+    items: tuple[str, ...] = ()  # only these tables and figures, in this order
+    brief: bool = False  # controls are left out, and a setting is tried at fewer values
 
     @property
     def setups(self) -> dict[str, Setup]:
@@ -48,37 +52,71 @@ class Scale:
         changed: dict[str, Any] = {name: change(setup) for name, setup in self.setups.items()}
         return replace(self, **changed)
 
-# %% ../../nbs/studies/01_scales.ipynb #8dd6c256
+# %% ../../nbs/studies/01_scales.ipynb #bcbd4fbc
 def _laptop() -> Scale:
-    recipe = Recipe(300, learning_rate=1e-2, checkpoints=10, evaluation_rows=1000, held_out=0.2)
-    adaptation = Setup(
-        NetworkSpec("convnet", (16, 32, 64, 512), mixed_precision=False),
-        replace(recipe, batch_size=36, learning_rate=3e-3, evaluation_rows=600, selection="iwcv"),
-        size=32,
-        rows=6000,
+    recipe = Recipe(500, learning_rate=1e-2, checkpoints=10, evaluation_rows=1000, held_out=0.2)
+    tables = Setup(NetworkSpec(widths=(64,) * 3), recipe)
+    sprites = Setup(
+        NetworkSpec("early_resnet18", (32, 256), freeze_batch_norm=True),
+        Recipe(
+            steps=600,
+            batch_size=36,
+            learning_rate=2e-3,
+            schedule="warm_cosine",
+            encoder_rate=0.2,
+            checkpoints=5,
+            evaluation_rows=800,
+            held_out=0.2,
+        ),
+        rows=SAMPLE_COUNT,
+        trials=1,
     )
     return Scale(
-        toy=Setup(NetworkSpec(widths=(64,) * 3), recipe),
-        tables=Setup(NetworkSpec(widths=(64,) * 3), recipe),
+        toy=tables.with_recipe(steps=300),
+        tables=tables,
         faces=Setup(
-            NetworkSpec(widths=(64, 64), frozen=True),
-            replace(recipe, steps=200, learning_rate=2e-3),
-            size=128,
+            NetworkSpec(widths=(64, 64), frozen="dinov2"),
+            replace(recipe, steps=200, learning_rate=1e-3),
+            size=112,
         ),
         images=Setup(
             NetworkSpec("convnet", (8, 16, 32, 64), mixed_precision=False),
             replace(recipe, steps=200, batch_size=12, learning_rate=3e-3, evaluation_rows=400),
             size=24,
             rows=4000,
-            trials=1,
+            trials=2,
         ),
-        sprites=adaptation,
-        photos=replace(adaptation, trials=1),
-        figure1_network={"encoder": "resnet12", "widths": (8, 16, 32)},
-        figure8_settings={"batch_norm": "target"},
+        sprites=sprites,
+        photos=replace(sprites, rows=6000).with_recipe(steps=400),
     )
 
-# %% ../../nbs/studies/01_scales.ipynb #82cbf9bf
+# %% ../../nbs/studies/01_scales.ipynb #bea419c6
+def _quick() -> Scale:
+    scale = _laptop().each(lambda setup: replace(setup, seeds=1, trials=1))
+    few = "constant", "erm", "rsd", "rsd_bmp", "dann", "shrink", "self_training"
+    return replace(
+        scale,
+        tables=replace(scale.tables, tasks=2),
+        faces=replace(scale.faces, tasks=2),
+        images=replace(scale.images, tasks=1),
+        sprites=replace(scale.sprites, tasks=1, methods=few).with_recipe(steps=300, checkpoints=3),
+        photos=replace(scale.photos, tasks=1, methods=("constant", "erm", "rsd_bmp")).with_recipe(
+            steps=200, checkpoints=1
+        ),
+        brief=True,
+    )
+
+
+def _smoke() -> Scale:
+    laptop = _laptop()
+    tiny = replace(laptop.images, network=replace(laptop.images.network, widths=(8, 16, 128)))
+    return replace(laptop, sprites=tiny, photos=tiny, brief=True).each(
+        lambda setup: replace(
+            setup.with_recipe(steps=4, checkpoints=2), seeds=1, trials=1, tasks=1, rows=300
+        )
+    )
+
+# %% ../../nbs/studies/01_scales.ipynb #fbbd3950
 def _paper() -> Scale:
     domainbed = Recipe(
         5000, schedule="constant", checkpoints=10, evaluation_rows=10_000, held_out=0.2
@@ -97,9 +135,11 @@ def _paper() -> Scale:
         checkpoints=10,
         evaluation_rows=7400,
         held_out=0.2,
-        selection="iwcv",
     )
-    sprites = Setup(NetworkSpec("resnet18", size=224), authors, size=64, seeds=5, trials=5)
+    methods = "constant erm target_pass tca dan dann jdot mcd afn rsd rsd_bmp dare_gram uga shrink"
+    sprites = Setup(
+        NetworkSpec("resnet18", size=224), authors, seeds=1, trials=1, methods=(*methods.split(),)
+    )
     return Scale(
         toy=Setup(NetworkSpec(widths=(256,) * 3), domainbed, trials=20),
         tables=Setup(NetworkSpec(widths=(256,) * 5), domainbed, trials=20),
@@ -110,17 +150,27 @@ def _paper() -> Scale:
     )
 
 
-def _reduced(steps: float, **changes: Any) -> Scale:
-    return _laptop().each(
-        lambda setup: replace(
-            setup.with_recipe(steps=round(steps * setup.recipe.steps)), seeds=1, trials=1, **changes
-        )
+def _gpu() -> Scale:
+    paper = _paper()
+    main = "constant", "erm", "rsd_bmp", "target_pass", "rsd"
+    sprites = replace(paper.sprites, rows=SAMPLE_COUNT, methods=main)
+    few = replace(paper.faces, seeds=1, trials=1, methods=("constant", "erm", "mamr", "mmd"))
+    resnet12 = replace(few, size=42, rows=4000).with_recipe(steps=400, schedule="cosine")
+    return replace(
+        paper,
+        sprites=sprites.with_recipe(steps=4000, evaluation_rows=2000),
+        faces=resnet12,
+        images=resnet12,
+        tables=replace(_laptop().tables, seeds=1, methods=few.methods),
+        items=("rsd_table4", "mamr_table1", "claims"),
+        brief=True,
     )
 
 
 SCALES = {
-    "smoke": _reduced(0.02, tasks=1, rows=300).each(lambda s: s.with_recipe(checkpoints=2)),
-    "quick": _reduced(0.4),
+    "smoke": _smoke(),
+    "quick": _quick(),
     "laptop": _laptop(),
+    "gpu": _gpu(),
     "paper": _paper(),
 }

@@ -5,21 +5,21 @@
 # %% auto #0
 __all__ = ['stale', 'caveats']
 
-# %% ../../nbs/studies/10_staleness.ipynb #4130801b
+# %% ../../nbs/studies/10_staleness.ipynb #b1bf2f9f
 import json
 from collections import defaultdict
 from collections.abc import Collection, Iterable, Iterator
 from pathlib import Path
 
-from ..reporting.results import not_run, with_role
+from ..reporting.results import not_run, waiting_runs, with_role
 from ..store.manifests import keys_of, manifest_path, read_manifest
 from ..store.records import Record, recorded_keys
 from .overhead import timing_identity
-from .planning import heading, identity, plan
+from .planning import finished_part, heading, identity, plan
 from .scales import SCALES
 from .study import Item, Study
 
-# %% ../../nbs/studies/10_staleness.ipynb #2928612e
+# %% ../../nbs/studies/10_staleness.ipynb #772b7daa
 def _rows_by_content(entry: Record, skipped: Collection[str]) -> dict[str, str]:
     """Each row's title, by everything else that the entry says of it."""
     tasks = [(task["sources"], task["target"]) for task in entry["tasks"]]
@@ -37,6 +37,8 @@ def _fault(entry: Record, study: Study, selection: str, done: set[str]) -> str:
     if entry["provenance"]["rows"] is None:
         return "its runs are of format 1, from an earlier engine"
     planned, _ = plan(study, entry["provenance"], entry["images"], selection)
+    if waiting_runs(entry):
+        planned = finished_part(planned, keys_of([entry]))
     skipped = {row["method"] for row in entry["rows"] if "skipped" in row}
     had, wanted = (_rows_by_content(part, skipped) for part in (entry, planned))
     titles = had | wanted
@@ -69,15 +71,20 @@ def stale(items: Iterable[Item], scale: str, folder: Path, selection: str = "") 
         for entry in entries.values():
             yield f"{path.stem} on {with_role(entry['title'], entry['role'])}: no plan has it now."
 
-# %% ../../nbs/studies/10_staleness.ipynb #ddc472e3
+# %% ../../nbs/studies/10_staleness.ipynb #151f9d8c
 def caveats(items: Collection[Item], scale: str, folder: Path, selection: str = "") -> list[str]:
     absent: dict[str, dict[str, None]] = defaultdict(dict)
+    unfinished: dict[str, None] = {}
     for item in items:
         if (path := manifest_path(folder, item.name, selection)).exists():
             for entry in read_manifest(path).get("studies", []):
+                if waiting_runs(entry):
+                    unfinished[item.name] = None
                 for what, why in not_run(entry):
                     absent[why][what] = None
     lines = [f"Not run: {', '.join(names)}. {why}" for why, names in absent.items()]
+    if unfinished:
+        lines.append(f"Unfinished: {', '.join(unfinished)}. The same command goes on with them.")
     if faults := [f"Stale: {fault}" for fault in stale(items, scale, folder, selection)]:
         lines += faults
         lines.append(
