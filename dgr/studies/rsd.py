@@ -24,12 +24,12 @@ from ..store.manifests import Row
 from .scales import Scale, Setup
 from .study import Study, TaskRule, every_pair, picked, row, twice_the_steps
 
-# %% ../../nbs/studies/04_rsd.ipynb #18c09644
+# %% ../../nbs/studies/04_rsd.ipynb #6e5b62db
 WEIGHTS_TRIED = {
     "dan": [1.0, 0.1, 0.01],
     "dann": [1.0, 0.1, 0.01],
     "mcd": [1.0, 0.1],
-    "afn": [0.05, 5e-3, 5e-4, 5e-5, 5e-6],
+    "afn": [0.05, 5e-3, 5e-4, 5e-5, 5e-6, 5e-7],
     "dd": [0.1],
 }
 _GRAM = {"angle_weight": 0.05, "scale_weight": 1e-3, "threshold": 0.999}
@@ -63,7 +63,7 @@ def adaptation_study(
 ) -> Study:
     return Study(data, setup, list(rows), tasks, adapt=True, role=role, rule="last")
 
-# %% ../../nbs/studies/04_rsd.ipynb #32f03dc8
+# %% ../../nbs/studies/04_rsd.ipynb #88fafd38
 def _table_study(data: str, setup: Setup) -> Study:
     rows = [row("constant"), SOURCE_ONLY]
     if data != "dsprites":  # whose source error is near enough to 0 to need no such control
@@ -78,6 +78,20 @@ def _table_study(data: str, setup: Setup) -> Study:
     return adaptation_study(data, setup, rows)
 
 
+def _weights_study(setup: Setup) -> Study:
+    short = {"steps": 200, "checkpoints": 1}
+    rows = [SOURCE_ONLY, Row("Source only, short", "erm", recipe=short)]
+    for method, weights in WEIGHTS_TRIED.items():
+        for weight in weights:
+            title = f"{title_of_method(method)} at {weight:g}"
+            if method == "afn" and weight in weights[-2:]:
+                rows.append(row(method, title, SOURCE_ONLY.probes, weight=weight))
+            else:
+                rows.append(Row(f"{title}, short", method, {"weight": weight}, short))
+    task = picked(every_pair, positions=[1])
+    return adaptation_study("dsprites", replace(setup, seeds=1), rows, task, "baselines' weights")
+
+
 def table4_studies(scale: Scale) -> list[Study]:
     setup = scale.sprites
     studies = [_table_study("dsprites", setup)]
@@ -86,14 +100,7 @@ def table4_studies(scale: Scale) -> list[Study]:
         rows = [row("constant"), SOURCE_ONLY, *BATCH_NORM_ROWS, RSD_BMP]
         studies.append(adaptation_study("dsprites", authors, rows, role="BatchNorm in training"))
 
-        short = replace(setup, seeds=1).with_recipe(steps=200, checkpoints=1)
-        rows = [row("erm", "Source only")] + [
-            row(method, f"{title_of_method(method)} at {weight:g}", weight=weight)
-            for method, weights in WEIGHTS_TRIED.items()
-            for weight in weights
-        ]
-        task = picked(every_pair, positions=[1])
-        studies.append(adaptation_study("dsprites", short, rows, task, role="baselines' weights"))
+        studies.append(_weights_study(setup))
     return studies
 
 
