@@ -4,7 +4,7 @@
 SCALE ?= quick
 
 # Options reach the commands through the environment, so no shell or make syntax in them is run.
-OPTIONS := SCALE ONLY MINUTES DOWNLOAD SCHEDULER SELECTION OUTPUT DATA LABEL DOMAIN TARGET DROP MISSING TEXT DECIMAL DAYFIRST SHEET ENCODING
+OPTIONS := SCALE ONLY MINUTES DOWNLOAD SCHEDULER SELECTION OUTPUT DATA LABEL DOMAIN TARGET DROP KEEP MISSING TEXT DECIMAL DAYFIRST YEARFIRST SHEET ENCODING
 $(foreach name,$(OPTIONS),$(eval override $(name) := $$(value $(name))))
 export $(OPTIONS)
 MAKEOVERRIDES :=
@@ -39,8 +39,9 @@ data: $(READY)  ## download the public data sets, and list the steps for the res
 
 report: $(READY)  ## a report and a model: DATA=rents.csv LABEL=rent DOMAIN=district [TARGET= DROP= OUTPUT=]
 	@$(RUN) dgr report --data="$$DATA" --label="$$LABEL" --domain="$$DOMAIN" --target="$$TARGET" \
-	  --folder="$$OUTPUT" --drop="$$DROP" --missing="$$MISSING" --text="$$TEXT" \
-	  --decimal="$$DECIMAL" --dayfirst="$$DAYFIRST" --sheet="$$SHEET" --encoding="$$ENCODING"
+	  --folder="$$OUTPUT" --drop="$$DROP" --keep="$$KEEP" --missing="$$MISSING" --text="$$TEXT" \
+	  --decimal="$$DECIMAL" --dayfirst="$$DAYFIRST" --yearfirst="$$YEARFIRST" \
+	  --sheet="$$SHEET" --encoding="$$ENCODING"
 
 lab: $(READY)  ## open the notebooks in JupyterLab
 	$(RUN) jupyterlab nbs/index.ipynb

@@ -5,7 +5,7 @@ import os
 if __name__ == "__main__":  # before any import can start CUDA; the workers inherit it
     os.environ["CUDA_VISIBLE_DEVICES"] = ""
 
-from benchmarks import auto, estimator, parts, record, sites, steps, sweep
+from benchmarks import auto, estimator, parts, reading, record, sites, steps, sweep
 
 BENCHMARKS = {
     "loss": steps.loss,
@@ -15,6 +15,7 @@ BENCHMARKS = {
     "sweep": sweep.listings,
     "auto": auto.beside_earlier,
     "fit": estimator.fit,
+    "reading": reading.beside_pandas,
     "size": estimator.size,
     "sites": sites.accuracy,
     "experiments": parts.experiments,

@@ -12,7 +12,7 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
-# %% ../nbs/commands/02_main.ipynb #bbfbb420
+# %% ../nbs/commands/02_main.ipynb #12617e26
 def _names(text: str) -> list[str]:
     return [name.strip() for name in text.split(",") if name.strip()]
 
@@ -50,12 +50,13 @@ def parser() -> argparse.ArgumentParser:
         "--encoding",
     ):
         command.add_argument(option, default="")
-    for option in ("--drop", "--missing", "--text"):
+    for option in ("--drop", "--keep", "--missing", "--text"):
         command.add_argument(option, type=_names, default=[])
-    command.add_argument("--dayfirst", type=str.lower, choices=["", "true", "false"], default="")
+    for option in ("--dayfirst", "--yearfirst"):
+        command.add_argument(option, type=str.lower, choices=["", "true", "false"], default="")
     return top
 
-# %% ../nbs/commands/02_main.ipynb #437018f8
+# %% ../nbs/commands/02_main.ipynb #c45e57d3
 def _train(
     scale: str, only: list[str], scheduler: str, selection: str, output: str, minutes: float | None
 ) -> None:
@@ -90,8 +91,9 @@ def _run(command: str, options: dict[str, Any]) -> None:
             raise ValueError(
                 "A report needs three things: make report DATA=rents.csv LABEL=rent DOMAIN=district"
             )
-        if "dayfirst" in given:
-            given["dayfirst"] = given["dayfirst"] == "true"
+        given |= {
+            name: given[name] == "true" for name in ("dayfirst", "yearfirst") if name in given
+        }
         print(f"The report and the model are in {report(**given)}.")
     else:
         from dgr.commands.notebooks import reproduce

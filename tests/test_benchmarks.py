@@ -15,7 +15,7 @@ from benchmarks.timing import Absent, versus
 ROOT = Path(__file__).parents[1]
 NOT_ON_A_GPU_IMAGE = """
     matplotlib seaborn loky gdown transformers pyarrow ot huggingface_hub skops skorch
-    python_calamine clevercsv distributed nbdev fastcore papermill IPython pytest hypothesis
+    python_calamine distributed nbdev fastcore papermill IPython pytest hypothesis
 """.split()
 
 

@@ -83,7 +83,7 @@ def reproduce(experiment: Experiment, only: Sequence[str] = ()) -> None:
         print(line)
     print("", *summary(folder, experiment.selection), sep="\n")
 
-# %% ../../nbs/commands/01_notebooks.ipynb #2c238925
+# %% ../../nbs/commands/01_notebooks.ipynb #6a170c72
 _PAGE = """<!DOCTYPE html>
 <html lang="en"><meta charset="utf-8"><title>dgr report</title>
 <meta name="viewport" content="width=device-width">
@@ -99,7 +99,7 @@ img, svg { max-width: 100% } .anchor-link, .prompt { display: none }
 def report(
     data: str, label: str, domain: str, target: str = "", folder: str = "", **options: Any
 ) -> Path:
-    """Write `report.html` and `model.dgr`. `options` are `drop`, and those of `read_table`."""
+    """Write `report.html` and `model.dgr`. `options` are `drop`, `keep` and `read_table`'s."""
     from nbconvert import HTMLExporter
 
     out = Path(
@@ -116,6 +116,7 @@ def report(
         out / notebook.name,
         **names,
         drop=options.pop("drop", []),
+        keep=options.pop("keep", []),
         options=options,
         folder=str(out),
     )

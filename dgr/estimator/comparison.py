@@ -5,11 +5,11 @@
 # %% auto #0
 __all__ = ['Comparison', 'compare']
 
-# %% ../../nbs/estimator/11_comparison.ipynb #7b4b4cf0
+# %% ../../nbs/estimator/11_comparison.ipynb #bac0d4ce
 import copy
 import itertools
 import warnings
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field, fields
 from typing import Any
 
@@ -20,20 +20,22 @@ from numpy.typing import NDArray
 from scipy import special
 from torch import nn
 
-from ..data.inputs import Inputs, as_rows, take_rows
-from ..data.labels import label_array, site_numbers
+from ..data.inputs import Inputs, as_rows, kind_of, take_rows
+from ..data.labels import check_aligned, label_array, site_numbers
 from ..engine.blend import site_folds
 from .regressor import DomainRegressor, check_parameters, fit_together
+from .training_rows import DataWarning, screening_notes, tame_rows
 from ..methods.method import check_needs
 from ..methods.registry import METHODS, available_methods, method_class, needs_of
 from ..names import choose
 
-# %% ../../nbs/estimator/11_comparison.ipynb #4a1dbb3a
+# %% ../../nbs/estimator/11_comparison.ipynb #ef57069b
 @dataclass(frozen=True, eq=False)
 class Comparison:
     per_site: pd.DataFrame  # MSE, sites by methods
     coverage: pd.Series | None = None  # of auto's 90% intervals, for each site
     skipped: Mapping[str, str] = field(default_factory=dict)  # why each of these could not run
+    notes: Sequence[str] = ()  # what was noticed about the rows
 
     def _excess(self, level: float) -> tuple[pd.Series, pd.Series]:
         """Each method's mean MSE less ridge's, and the reach of its interval."""
@@ -103,7 +105,7 @@ class Comparison:
         axis.legend(loc="lower center", bbox_to_anchor=(0.5, 1), ncols=3)
         return axis
 
-# %% ../../nbs/estimator/11_comparison.ipynb #ea268ef2
+# %% ../../nbs/estimator/11_comparison.ipynb #9d000903
 def _settings_of(names: Sequence[str], settings: Mapping[str, Any]) -> dict[str, dict[str, Any]]:
     known = {
         name: [f.name for f in fields(method_class(name).settings_type())]
@@ -123,6 +125,18 @@ def _fold(X: Any, y: Any, sites: Any, held: Any, offered: bool) -> tuple[Any, ..
     return take_rows(X, rest), y[rest], known, take_rows(X, held) if offered else None
 
 
+def _screened(X: Any, y: Any, domains: Any, kind: str, keep: Collection[str]) -> tuple[Any, ...]:
+    """The table is read and screened once, so that every fold means the same by each column."""
+    check_aligned(X, y=y, domains=domains)
+    X = as_rows(X)
+    y, (sites, names) = label_array(y, len(X)), site_numbers(domains, len(X))
+    columns, tame = Inputs(X, keep=keep).columns if kind == "table" else None, tame_rows(y)
+    notes = screening_notes(columns, X, y, tame)
+    X = X if columns is None else columns.tidy(pd.DataFrame(X))
+    left, sites = np.unique(sites[tame], return_inverse=True)
+    return take_rows(X, tame), y[tame], sites, [names[k] for k in left], notes
+
+
 def _unmet_needs(names: Sequence[str], images: bool) -> dict[str, str]:
     reasons = {}
     for name in names:
@@ -133,7 +147,7 @@ def _unmet_needs(names: Sequence[str], images: bool) -> dict[str, str]:
             warnings.warn(f"{error} It is left out.", stacklevel=3)
     return reasons
 
-# %% ../../nbs/estimator/11_comparison.ipynb #5743a658
+# %% ../../nbs/estimator/11_comparison.ipynb #335857f2
 def compare(
     X: Any,
     y: Any,
@@ -149,8 +163,9 @@ def compare(
     `parameters` go to every `DomainRegressor`. A method that needs target inputs gets those of
     the held-out sites, without their labels. With `adapt`, so does every method that can read them.
     """
-    X = as_rows(X)
-    y, (sites, names) = label_array(y, len(X)), site_numbers(domains, len(X))
+    kind = kind_of(as_rows(X), isinstance(parameters.get("encoder"), nn.Module))
+    X, y, sites, names, notes = _screened(X, y, domains, kind, parameters.pop("keep", ()))
+    parameters["keep"] = list(X.columns) if kind == "table" else ()
     if len(names) < 2:
         raise ValueError(f"domains has only one site, {names[0]!r}, so none can be held out.")
     methods = ["erm", "prior_free", "auto"] if methods is None else methods
@@ -158,7 +173,6 @@ def compare(
     for name in methods:
         choose("method", name, dict.fromkeys(available_methods()))
     settings = _settings_of(methods, parameters.pop("settings", None) or {})
-    kind = Inputs(X, own_encoder=isinstance(parameters.get("encoder"), nn.Module)).kind
     skipped = _unmet_needs(methods, images=kind == "images")
     models = {
         name: DomainRegressor(name, **parameters).set_params(
@@ -177,12 +191,13 @@ def compare(
     for name, group in itertools.product(models, groups):
         offered = adapt or "target" in needs_of(name)
         fitted = [copy.copy(models[name]) for _ in group]
-        fit_together(fitted, [_fold(X, y, sites, held, offered) for held in group])
-        for model, held in zip(fitted, group):
-            errors[name][held] = (model.predict(take_rows(X, held)) - y[held]) ** 2
-            if name == "auto":
-                lower, upper = model.predict_interval(take_rows(X, held))
-                inside[held] = (lower <= y[held]) & (y[held] <= upper)
+        with warnings.catch_warnings(action="ignore", category=DataWarning):  # said once, above
+            fit_together(fitted, [_fold(X, y, sites, held, offered) for held in group])
+            for model, held in zip(fitted, group):
+                errors[name][held] = (model.predict(take_rows(X, held)) - y[held]) ** 2
+                if name == "auto":
+                    lower, upper = model.predict_interval(take_rows(X, held))
+                    inside[held] = (lower <= y[held]) & (y[held] <= upper)
 
     def by_site(values: NDArray[np.float64]) -> pd.Series:
         means = np.bincount(sites, values.reshape(len(y), -1).mean(axis=1)) / np.bincount(sites)
@@ -192,4 +207,5 @@ def compare(
         pd.DataFrame({name: by_site(values) for name, values in errors.items()}),
         by_site(inside) if "auto" in errors else None,
         skipped,
+        notes,
     )

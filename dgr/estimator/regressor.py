@@ -5,13 +5,13 @@
 # %% auto #0
 __all__ = ['DomainRegressor', 'load', 'check_parameters', 'fit_together']
 
-# %% ../../nbs/estimator/10_regressor.ipynb #54c62c2c
+# %% ../../nbs/estimator/10_regressor.ipynb #b61db0ef
 import copy
 import math
 import numbers
 import os
 import warnings
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import fields, replace
 from typing import Any, Self
 
@@ -22,24 +22,28 @@ from numpy.typing import NDArray
 from sklearn.base import BaseEstimator, RegressorMixin
 from sklearn.utils import Tags, check_random_state, check_scalar
 from sklearn.utils.validation import check_is_fitted
-from torch import nn
+from torch import Tensor, nn
 
+from ..data.cells import Reading
 from ..data.domains import whole_domain
-from ..data.inputs import Inputs, as_rows
-from ..data.labels import Labels, label_array, site_numbers
+from ..data.inputs import Inputs, as_rows, take_rows
+from ..data.labels import Labels, check_aligned, label_array, site_numbers
 from ..data.splits import copies
 from ..engine.blend import BlendFit, fit_blends
 from ..engine.devices import device_for
+from ..engine.importance import summarise
 from ..engine.problem import Problem
-from .intervals import Calibration
+from .familiarity import Familiarity, as_table, overall
+from .intervals import Calibration, widened
 from .storage import read_model, write_model
+from .training_rows import DataWarning, screening_notes, tame_rows
 from ..methods.recipe import Recipe
 from ..methods.registry import METHODS, available_methods, method_class
 from ..names import choose
 from ..networks.encoders import OwnEncoder
 from ..networks.regressor import NetworkSpec, usual_network
 
-# %% ../../nbs/estimator/10_regressor.ipynb #c4faa807
+# %% ../../nbs/estimator/10_regressor.ipynb #d0dd19d3
 class DomainRegressor(RegressorMixin, BaseEstimator):
     """Regression for sites, or label ranges, that training did not see.
 
@@ -53,8 +57,10 @@ class DomainRegressor(RegressorMixin, BaseEstimator):
     - `settings`: the method's own hyperparameters, such as {"weight": 0.01}.
     - `network`, `recipe`: changes to any field of `NetworkSpec` and `Recipe`.
     - `intervals`: False skips the five extra fits that size a single method's intervals.
+    - `keep`: columns that are inputs, although they look like row numbers or identifiers.
 
-    After `fit`, `weights_` maps each method in the model to its share of the prediction.
+    After `fit`, `weights_` maps each method in the model to its share of the prediction,
+    `left_out_` says why each unused column is unused, and `notes_` lists all that `fit` noticed.
     """
 
     __metadata_request__fit = {"domains": True, "X_target": True}
@@ -74,6 +80,7 @@ class DomainRegressor(RegressorMixin, BaseEstimator):
         network: Mapping[str, Any] | None = None,
         recipe: Mapping[str, Any] | None = None,
         intervals: bool = True,
+        keep: Collection[str] = (),
         device: str | torch.device = "auto",
         random_state: int | np.random.RandomState | None = 0,
         verbose: bool = False,
@@ -90,6 +97,7 @@ class DomainRegressor(RegressorMixin, BaseEstimator):
         self.network = network
         self.recipe = recipe
         self.intervals = intervals
+        self.keep = keep
         self.device = device
         self.random_state = random_state
         self.verbose = verbose
@@ -110,14 +118,55 @@ class DomainRegressor(RegressorMixin, BaseEstimator):
         check_is_fitted(self)
         return self.model_.weights
 
-    def _scaled_predictions(self, X: Any) -> NDArray[np.float64]:
+    @property
+    def left_out_(self) -> dict[str, str]:
         check_is_fitted(self)
+        return dict(self.inputs_.columns.left_out) if self.inputs_.columns else {}
+
+    @property
+    def readings_(self) -> dict[str, Reading]:
+        """How each column is read, by its name in lower case."""
+        check_is_fitted(self)
+        return self.inputs_.columns.readings_by_name if self.inputs_.columns else {}
+
+    def _encoded(self, X: Any) -> tuple[Tensor, dict[str, NDArray[np.floating]]]:
+        """The rows as the models see them, and the reasons to doubt each."""
+        check_is_fitted(self)
+        encoded, oddities = self.inputs_.encode(as_rows(X))
+        if self.familiarity_ is None:
+            return encoded, {}
+        return encoded, self.familiarity_.doubts(_measures(self.inputs_, encoded), oddities)
+
+    def _scaled_predictions(self, X: Any) -> tuple[NDArray[np.float64], NDArray[np.float64]]:
+        """Also returns each row's doubt."""
+        encoded, doubts = self._encoded(X)
+        doubt = overall(doubts, len(encoded))
+        if count := np.count_nonzero(doubt):
+            commonest = max(doubts, key=lambda why: np.count_nonzero(doubts[why]))
+            warnings.warn(
+                f"{count:,} of {len(doubt):,} rows are unlike the training rows (most often: "
+                f"{commonest}). Their intervals are wider, and check(X) gives each one's reason.",
+                DataWarning,
+                stacklevel=3,
+            )
         device = device_for(self.device, heavy=self.inputs_.kind != "table")
-        return self.model_.predict(self.inputs_.transform(as_rows(X)), str(device))
+        return self.model_.predict(encoded, str(device)), doubt
 
     def predict(self, X: Any) -> NDArray[np.float64]:
-        scaled = self._scaled_predictions(X)
+        scaled, _ = self._scaled_predictions(X)
         return self.labels_.natural(scaled)
+
+    def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
+        check_aligned(X, y=y)
+        return super().score(X, as_rows(y), sample_weight)
+
+    def check(self, X: Any) -> pd.DataFrame:
+        """For each row, whether it is `familiar`, and the `reason` if it is not."""
+        encoded, doubts = self._encoded(X)
+        if self.familiarity_ is None:
+            raise ValueError("This model was saved by dgr 0.1. Fit it again to check rows.")
+        indexed = isinstance(X, pd.DataFrame | pd.Series)
+        return as_table(doubts, X.index if indexed else pd.RangeIndex(len(encoded)))
 
     def predict_interval(
         self, X: Any, coverage: float = 0.9
@@ -131,13 +180,29 @@ class DomainRegressor(RegressorMixin, BaseEstimator):
                 else "Fit it with intervals=True."
             )
             raise ValueError(f"This model has no intervals. {cause}")
-        width, centres = self.calibration_.half_width(coverage), self._scaled_predictions(X)
+        width, (centres, doubt) = (
+            self.calibration_.half_width(coverage),
+            self._scaled_predictions(X),
+        )
+        width = widened(width, centres, doubt, coverage)
         return self.labels_.natural(centres - width), self.labels_.natural(centres + width)
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write one file that `dgr.load` reads. It holds the intervals' widths, and no rows."""
         check_is_fitted(self)
         write_model(path, vars(self) | {"parameters": self.get_params(deep=False)})
+
+
+def _measures(inputs: Inputs, encoded: Tensor) -> NDArray[np.float32]:
+    """The numbers by which a row is judged familiar: a table's own, or an image's colours."""
+    if inputs.columns:
+        count = len(inputs.columns.fill)
+        return encoded[:, :count].numpy() if count else np.zeros((len(encoded), 1), np.float32)
+    if inputs.kind == "sequences":
+        return encoded.flatten(1).numpy()
+    return (
+        torch.cat([summarise(whole_domain("", part)) for part in encoded.split(256)]).numpy() / 64
+    )
 
 
 def load(path: str | os.PathLike[str], encoder: nn.Module | None = None) -> DomainRegressor:
@@ -147,7 +212,7 @@ def load(path: str | os.PathLike[str], encoder: nn.Module | None = None) -> Doma
     model.__dict__.update(state)
     return model
 
-# %% ../../nbs/estimator/10_regressor.ipynb #30828787
+# %% ../../nbs/estimator/10_regressor.ipynb #6471695a
 def check_parameters(model: DomainRegressor) -> None:
     choose("method", model.method, dict.fromkeys(available_methods()))
     check_scalar(model.batch_size, "batch_size", numbers.Integral, min_val=2)
@@ -167,6 +232,8 @@ def check_parameters(model: DomainRegressor) -> None:
         raise ValueError("For a frozen network, pass its features as X.")
     if not isinstance(model.encoder, nn.Module | str | None):
         raise TypeError(f"encoder must be a torch.nn.Module or a name, not {model.encoder!r}.")
+    if isinstance(model.keep, str):
+        raise TypeError(f"keep must be a list of names, such as [{model.keep!r}].")
     device_for(model.device, heavy=False)
 
 # %% ../../nbs/estimator/10_regressor.ipynb #00255b93
@@ -210,24 +277,30 @@ def _sites(domains: Any, rows: int, has_target: bool) -> NDArray[np.intp] | None
         )
     return sites
 
-# %% ../../nbs/estimator/10_regressor.ipynb #40224e46
+# %% ../../nbs/estimator/10_regressor.ipynb #781da175
 def _pose(
     model: DomainRegressor, X: Any, y: Any, domains: Any, X_target: Any
 ) -> tuple[Problem, dict[str, Any]]:
     """The problem, and the fitted attributes that say how its rows were encoded."""
     check_parameters(model)
+    check_aligned(X, y=y, domains=domains)
     X, own = as_rows(X), model.encoder if isinstance(model.encoder, nn.Module) else None
-    inputs = Inputs(X, model.image_size, own is not None)
+    inputs = Inputs(X, model.image_size, own is not None, model.keep)
     if len(X) < 2:
         raise ValueError(f"Fitting needs at least 2 rows, but n_samples={len(X)}.")
     y, images = label_array(y, len(X)), inputs.kind == "images"
+    sites, tame = _sites(domains, len(X), X_target is not None), tame_rows(y)
+    notes = screening_notes(inputs.columns, X, y, tame)
+    if not tame.all():
+        X, y = take_rows(X, tame), y[tame]
+        sites = None if sites is None else np.unique(sites[tame], return_inverse=True)[1]
     network = _network(model, images)
     labels = Labels(y, model.y_range, to_range=network.head != "linear")
-    encoded, scaled = inputs.transform(X), torch.from_numpy(labels.scaled(y)).float()
+    (encoded, oddities), scaled = inputs.encode(X), torch.from_numpy(labels.scaled(y)).float()
     target = None if X_target is None else inputs.transform(as_rows(X_target))
     problem = Problem(
         rows=whole_domain("rows", encoded, scaled, copies(encoded, scaled)),
-        sites=_sites(domains, len(X), target is not None),
+        sites=sites,
         target=None if target is None else whole_domain("target", target),
         label_range=labels.span,
         bounded=labels.bounded,
@@ -242,6 +315,11 @@ def _pose(
         verbose=model.verbose,
     )
     learnt = {"inputs_": inputs, "labels_": labels, "n_features_in_": math.prod(X.shape[1:])}
+    ranged = inputs.columns.number_names if inputs.columns else []
+    learnt |= {
+        "familiarity_": Familiarity(_measures(inputs, encoded), ranged, oddities),
+        "notes_": notes,
+    }
     if isinstance(X, pd.DataFrame):
         learnt["feature_names_in_"] = np.array(list(map(str, X.columns)), dtype=object)
     return problem, learnt

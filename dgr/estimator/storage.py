@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['write_model', 'read_model']
 
-# %% ../../nbs/estimator/09_storage.ipynb #a2095761
+# %% ../../nbs/estimator/09_storage.ipynb #456b2500
 import os
 from collections.abc import Mapping
 from pathlib import Path
@@ -14,21 +14,26 @@ from typing import Any
 import numpy as np
 from torch import nn
 
-from ..data.columns import MOST_LEVELS, Columns, Levels
+from ..data.cells import Reading
+from ..data.columns import Columns
 from ..data.inputs import Inputs
 from ..data.labels import Labels
+from ..data.levels import MOST_LEVELS, Levels
 from ..engine.models import Blend, Model, NetworkModel
+from .familiarity import Familiarity
 from .intervals import Calibration
 from .layers import describe, rebuild
 from ..methods.classical import Constant, Linear, Trees
 from ..methods.trees import Forest
 from ..store.archive import read_archive, reporting_damage, write_archive
 
-# %% ../../nbs/estimator/09_storage.ipynb #ff0bcc13
+# %% ../../nbs/estimator/09_storage.ipynb #07933c6f
 _FIELDS: dict[type, str] = {
-    Inputs: "kind named grey shape span columns",
-    Columns: "names kinds levels marked fill centre scale",
-    Levels: "places other width",
+    Inputs: "kind named grey shape span columns bytes_only",
+    Columns: "names kinds levels marked fill centre scale readings left_out words fences",
+    Reading: "kind decimal order unit missing",
+    Familiarity: "names limits centre directions variances rest most_distance usual",
+    Levels: "places other width blank",
     Labels: "flat low high centre unit span",
     Calibration: "sites rows quantiles share",
     Constant: "mean",
@@ -54,9 +59,13 @@ def _restored(kind: type, fields: Mapping[str, Any]) -> Any:
 
 
 def _restored_inputs(fields: Mapping[str, Any]) -> Inputs:
-    inputs = _restored(Inputs, fields)
+    """A file that has no readings is read as its own version read new rows."""
+    inputs = _restored(Inputs, {"bytes_only": True, **fields})
     if inputs.columns is not None:
-        inputs.columns = _restored(Columns, inputs.columns)
+        readings = [{"kind": kind, "decimal": "."} for kind in inputs.columns["kinds"]]
+        earlier = {"readings": readings, "left_out": {}, "words": [], "fences": {}}
+        inputs.columns = _restored(Columns, earlier | inputs.columns)
+        inputs.columns.readings = [Reading(**reading) for reading in inputs.columns.readings]
         inputs.columns.levels = [Levels(**levels) for levels in inputs.columns.levels]
         if any(levels.width > MOST_LEVELS for levels in inputs.columns.levels):
             raise ValueError(f"A column has more than {MOST_LEVELS} levels.")
@@ -88,7 +97,7 @@ def _restored_model(fields: Mapping[str, Any], encoder: nn.Module | None) -> Mod
             return Constant(fields["mean"])
     raise ValueError(f"It holds an unknown kind of model: {fields['kind']!r}.")
 
-# %% ../../nbs/estimator/09_storage.ipynb #03c9f308
+# %% ../../nbs/estimator/09_storage.ipynb #07847de0
 def _portable(name: str, value: Any) -> Any:
     if name == "device":
         return "auto"
@@ -109,16 +118,19 @@ def write_model(path: str | os.PathLike[str], state: Mapping[str, Any]) -> None:
         "weights": blend.weights,
         "models": {name: _described_model(blend.models[name]) for name in blend.weights},
         "calibration": _described(state["calibration_"]),
+        "familiarity": _described(state["familiarity_"]),
+        "notes": state["notes_"],
     }
     write_archive(Path(path).expanduser(), description)
 
-# %% ../../nbs/estimator/09_storage.ipynb #8f51fa61
+# %% ../../nbs/estimator/09_storage.ipynb #76260ab7
 def read_model(path: str | os.PathLike[str], encoder: nn.Module | None = None) -> dict[str, Any]:
     """The state that `write_model` was given, from a file of any format so far."""
     path = Path(path).expanduser()
     saved = read_archive(path)
     with reporting_damage(path):
         weights, calibration = saved["weights"], saved["calibration"]
+        familiarity = saved.get("familiarity")
         models = {name: _restored_model(saved["models"][name], encoder) for name in weights}
         state = {
             "parameters": dict(saved["parameters"]),
@@ -126,6 +138,8 @@ def read_model(path: str | os.PathLike[str], encoder: nn.Module | None = None) -
             "labels_": _restored(Labels, saved["labels"]),
             "model_": Blend(weights, models),
             "calibration_": calibration and _restored(Calibration, calibration),
+            "familiarity_": familiarity and _restored(Familiarity, familiarity),
+            "notes_": saved.get("notes", []),
             "n_features_in_": saved["feature_count"],
         }
         if saved["feature_names"] is not None:

@@ -13,10 +13,11 @@ from torch import Tensor
 from .alignment import Alignment, AlignmentSettings, TargetPass
 from .method import Batch, Terms, log_uniform, searched
 
-# %% ../../nbs/methods/adaptation/04_afn.ipynb #e1c76402
+# %% ../../nbs/methods/adaptation/04_afn.ipynb #58ec739e
 @dataclass(frozen=True)
 class AFNSettings(AlignmentSettings):
     weight: float = searched(2e-5, log_uniform(1e-6, 1e-3))
+    radius: float | None = None
 
 
 class AFN(TargetPass):
@@ -24,7 +25,10 @@ class AFN(TargetPass):
 
     def penalties(self, features: Tensor, batch: Batch) -> Terms:
         norms = features.norm(dim=2)
-        growth = (norms - norms.detach() - 1).square()
+        if self.settings.radius is None:
+            growth = (norms - norms.detach() - 1).square()
+        else:
+            growth = (norms.mean(dim=1) - self.settings.radius).square()
         return {"afn": self.settings.weight * (growth[:-1].mean() + growth[-1].mean())}
 
 # %% ../../nbs/methods/adaptation/04_afn.ipynb #2782a524

@@ -24,18 +24,19 @@ from ..store.manifests import Row
 from .scales import Scale, Setup
 from .study import Study, TaskRule, every_pair, picked, row, twice_the_steps
 
-# %% ../../nbs/studies/04_rsd.ipynb #6e5b62db
+# %% ../../nbs/studies/04_rsd.ipynb #69c83240
 WEIGHTS_TRIED = {
     "dan": [1.0, 0.1, 0.01],
     "dann": [1.0, 0.1, 0.01],
     "mcd": [1.0, 0.1],
-    "afn": [0.05, 5e-3, 5e-4, 5e-5, 5e-6, 5e-7],
+    "afn": [0.05, 5e-3, 5e-4],
     "dd": [0.1],
 }
 _GRAM = {"angle_weight": 0.05, "scale_weight": 1e-3, "threshold": 0.999}
 _SETTINGS: dict[str, dict[str, Any]] = {"dare_gram": _GRAM, "cod": _GRAM} | {
     method: {"weight": weights[-1]} for method, weights in WEIGHTS_TRIED.items()
 }
+_SETTINGS["afn"]["radius"] = 25.0
 
 
 def adaptation_row(method: str) -> Row:
@@ -63,7 +64,7 @@ def adaptation_study(
 ) -> Study:
     return Study(data, setup, list(rows), tasks, adapt=True, role=role, rule="last")
 
-# %% ../../nbs/studies/04_rsd.ipynb #88fafd38
+# %% ../../nbs/studies/04_rsd.ipynb #bdc75889
 def _table_study(data: str, setup: Setup) -> Study:
     rows = [row("constant"), SOURCE_ONLY]
     if data != "dsprites":  # whose source error is near enough to 0 to need no such control
@@ -80,14 +81,12 @@ def _table_study(data: str, setup: Setup) -> Study:
 
 def _weights_study(setup: Setup) -> Study:
     short = {"steps": 200, "checkpoints": 1}
-    rows = [SOURCE_ONLY, Row("Source only, short", "erm", recipe=short)]
+    rows = [Row("Source only, short", "erm", recipe=short)]
     for method, weights in WEIGHTS_TRIED.items():
         for weight in weights:
-            title = f"{title_of_method(method)} at {weight:g}"
-            if method == "afn" and weight in weights[-2:]:
-                rows.append(row(method, title, SOURCE_ONLY.probes, weight=weight))
-            else:
-                rows.append(Row(f"{title}, short", method, {"weight": weight}, short))
+            title = f"{title_of_method(method)} at {weight:g}, short"
+            rows.append(Row(title, method, _SETTINGS[method] | {"weight": weight}, short))
+    rows += [SOURCE_ONLY, row("afn", "Stepwise AFN at 5e-07", SOURCE_ONLY.probes, weight=5e-7)]
     task = picked(every_pair, positions=[1])
     return adaptation_study("dsprites", replace(setup, seeds=1), rows, task, "baselines' weights")
 
