@@ -4,7 +4,8 @@
 SCALE ?= quick
 
 # Options reach the commands through the environment, so no shell or make syntax in them is run.
-OPTIONS := SCALE ONLY MINUTES DOWNLOAD SCHEDULER SELECTION OUTPUT DATA LABEL DOMAIN TARGET DROP KEEP MISSING TEXT DECIMAL DAYFIRST YEARFIRST SHEET ENCODING
+OPTIONS := STEPS SEEDS TRIALS SETTINGS METHODS
+OPTIONS += SCALE ONLY MINUTES DOWNLOAD SCHEDULER SELECTION OUTPUT DATA LABEL DOMAIN TARGET DROP KEEP MISSING TEXT DECIMAL DAYFIRST YEARFIRST SHEET ENCODING
 $(foreach name,$(OPTIONS),$(eval override $(name) := $$(value $(name))))
 export $(OPTIONS)
 MAKEOVERRIDES :=
@@ -17,7 +18,8 @@ READY := $(if $(ACTIVE),,.venv/ready)
 export PATH := $(or $(ACTIVE),$(CURDIR)/.venv)/bin:$(PATH)
 RUN := env python -m
 JOBS ?= $(shell getconf _NPROCESSORS_ONLN)
-EXPERIMENT := --scale="$$SCALE" --only="$$ONLY" --selection="$$SELECTION" --output="$$OUTPUT"
+EXPERIMENT := --scale="$$SCALE" --only="$$ONLY" --selection="$$SELECTION" --output="$$OUTPUT" \
+  --steps="$$STEPS" --seeds="$$SEEDS" --trials="$$TRIALS" --settings="$$SETTINGS" --methods="$$METHODS"
 
 help:  ## this list
 	@awk -F':.*## ' '/^[a-z-]+:.*## / {printf "make %-10s %s\n", $$1, $$2}' Makefile

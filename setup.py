@@ -9,6 +9,8 @@ HERE = Path(__file__).parent
 ini = configparser.ConfigParser()
 ini.read_string((HERE / "settings.ini").read_text(encoding="utf-8"))
 project = ini.defaults()
+# `dgr.benchmark` reuses the committed runs, so they are installed with the package.
+RECORDS = {"dgr.laptop_records": "figures/laptop/records"}
 cluster = project["cluster_requirements"].split()
 
 setuptools.setup(
@@ -20,6 +22,7 @@ setuptools.setup(
     python_requires=">=" + project["min_python"],
     install_requires=project["requirements"].split(),
     extras_require={"cluster": cluster, "dev": project["dev_requirements"].split() + cluster},
-    packages=setuptools.find_packages(include=["dgr", "dgr.*"]),
-    package_data={"dgr": ["py.typed"]},
+    packages=setuptools.find_packages(include=["dgr", "dgr.*"]) + list(RECORDS),
+    package_dir={"dgr": "dgr"} | RECORDS,
+    package_data={"dgr": ["py.typed"], **dict.fromkeys(RECORDS, ["*.json", "runs/*.jsonl"])},
 )

@@ -5,14 +5,15 @@
 # %% auto #0
 __all__ = ['parser', 'main']
 
-# %% ../nbs/commands/02_main.ipynb #66086c3a
+# %% ../nbs/commands/02_main.ipynb #1e777639
 import argparse
+import json
 import sys
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
-# %% ../nbs/commands/02_main.ipynb #12617e26
+# %% ../nbs/commands/02_main.ipynb #2853c93f
 def _names(text: str) -> list[str]:
     return [name.strip() for name in text.split(",") if name.strip()]
 
@@ -35,6 +36,10 @@ def parser() -> argparse.ArgumentParser:
         command.add_argument("--minutes", type=_minutes, help="stop training after this long")
         for option in ("--scheduler", "--selection", "--output"):
             command.add_argument(option, default="")
+        if name != "train":
+            for option in ("--steps", "--seeds", "--trials", "--settings"):
+                command.add_argument(option, type=lambda text: json.loads(text or "null"))
+            command.add_argument("--methods", type=_names, default=[])
     commands.add_parser("data", help="download public data").add_argument(
         "--only", type=_names, default=[]
     )

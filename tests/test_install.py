@@ -1,5 +1,9 @@
-"""The package works when installed from a git URL, outside the checkout and without nbdev."""
+"""The package works when installed from a git URL, outside the checkout and without nbdev.
 
+So does the tutorial on adding a method.
+"""
+
+import json
 import os
 import shutil
 import subprocess
@@ -27,6 +31,10 @@ def test_a_wheel_built_from_a_git_url(tmp_path):
     shutil.copytree(ROOT / "dgr", source / "dgr", ignore=shutil.ignore_patterns("__pycache__"))
     for name in ("settings.ini", "setup.py", "pyproject.toml", "README.md", "LICENSE"):
         shutil.copy(ROOT / name, source)
+    records = Path("figures", "laptop", "records")
+    shutil.copytree(
+        ROOT / records, source / records, ignore=shutil.ignore_patterns("spool", "chec*")
+    )
     git = ["git", "-c", "user.name=test", "-c", "user.email=test@example.org"]
     for arguments in (["init", "-q"], ["add", "."], ["commit", "-qm", "test"]):
         subprocess.run([*git, *arguments], cwd=source, check=True)
@@ -36,10 +44,12 @@ def test_a_wheel_built_from_a_git_url(tmp_path):
     subprocess.run([*pip, "wheel", "--no-deps", "-w", tmp_path, url], check=True)
     (wheel,) = tmp_path.glob("dgr-*.whl")
     subprocess.run([*pip, "install", "--no-deps", "--target", site, wheel], check=True)
+    cells = json.loads((ROOT / "nbs/tutorials/02_your_own_method.ipynb").read_bytes())["cells"]
+    tutorial = ["".join(cell["source"]) for cell in cells if cell["cell_type"] == "code"]
     subprocess.run(
-        [sys.executable, "-c", PROGRAM, site],
+        [sys.executable, "-c", "\n".join([PROGRAM, *tutorial]), site],
         cwd=tmp_path,
-        env=os.environ | {"PYTHONPATH": str(site)},
+        env=os.environ | {"PYTHONPATH": str(site), "MPLBACKEND": "Agg", "DOWNLOAD": "0"},
         check=True,
     )
     assert (site / "dgr" / "py.typed").exists()

@@ -8,6 +8,7 @@ import pytest
 import torch
 
 from dgr.data.ages import load_afad, load_cacd
+from dgr.data.catalog import DataSpec, load_data
 from dgr.data.dsprites import draw_shapes
 from dgr.data.heads import parse_pose
 from dgr.data.locations import data_folder
@@ -45,7 +46,9 @@ def test_real_file_names(name, listing, load, oldest, packed):
         if packed:
             shutil.make_archive(folder / name / "all", "gztar", tree)
         labels = torch.cat([domain.labels for domain in load(8).domains]).flatten()
-    assert sorted((100 * labels).round().tolist()) == [a for a in ages if 15 <= a <= oldest]
+    assert sorted(({"cacd": 100, "afad": 60}[name] * labels).round().tolist()) == [
+        a for a in ages if 15 <= a <= oldest
+    ]
 
 
 def test_real_rental_rows():
@@ -66,3 +69,30 @@ def test_real_biwi_poses():
     for path in real("biwi/frame_00100_pose.bin").parent.glob("*_pose.bin"):
         *angles, _, _, depth = parse_pose(path.name, path.read_bytes())
         assert max(map(abs, angles)) < 90 and 700 < depth < 1400
+
+
+@pytest.mark.parametrize(
+    ("name", "file", "last_domains", "columns"),
+    [
+        ("crime_authors", "communities.data", [1390, 231, 373], 122),
+        ("skillcraft_authors", "SkillCraft1_Dataset.csv", [1878, 806, 711], 17),
+        ("house", "raw_sales.csv", [1385], 4),
+        ("uji", "validationData.csv.gz", [1111], 520),
+        ("corn", "corn.mat", [50, 30, 30], 700),
+    ],
+)
+def test_a_benchmark_has_its_authors_rows(name, file, last_domains, columns):
+    real(f"benchmarks/{file}")
+    data = load_data(DataSpec(name))
+    assert list(map(len, data.domains))[-len(last_domains) :] == last_domains
+    assert data.table.shape[1] == columns
+
+
+def test_the_official_sprites_show_their_labels():
+    real("dsprites/dsprites_subset.npz")
+    data = load_data(DataSpec("dsprites", 64, 64_834))
+    sprites = data["Color"].sample(500)
+    lit = sprites.inputs()[..., 0] > 0
+    centres = (lit * torch.arange(64)).sum(dim=(1, 2)) / lit.sum(dim=(1, 2))
+    assert len(data["Color"]) == 64_834
+    assert (centres - data.units.natural(sprites.labels)[:, 1]).abs().max() < 2.5

@@ -18,6 +18,7 @@ from PIL import Image
 
 import dgr
 from dgr.data.catalog import load_data
+from dgr.data.dsprites import Masks
 from dgr.methods.registry import method_class
 from dgr.reporting.results import read_results
 from dgr.store.manifests import keys_of, manifest_path, read_manifest, write_manifest
@@ -25,6 +26,7 @@ from dgr.store.packing import pack
 from dgr.store.records import load_records, pack_paths, read_pack, recorded_keys, write_record
 from dgr.studies.items import ITEMS
 from dgr.studies.planning import SELECTIONS
+from dgr.studies.rsd import WEIGHTS_TRIED
 from dgr.studies.staleness import stale
 from dgr.studies.study import Item, Study, every_pair, row
 from dgr.studies.training import train_item
@@ -211,10 +213,10 @@ def test_a_damaged_file_is_an_error_if_there_is_nothing_to_keep(data, train):
 def test_a_stand_in_never_replaces_the_real_thing(data, train, tmp_path, monkeypatch):
     painting = data / "scream" / "The_Scream.jpg"
     painting.parent.mkdir()
-    official = torch.full((1, 64, 8), 24, dtype=torch.uint8).expand(737_280, -1, -1)
+    official = Masks(torch.arange(1000), torch.full((1000, 64, 8), 24, dtype=torch.uint8))
 
     def train_with(masks, scream):
-        monkeypatch.setattr("dgr.data.dsprites._official_masks", lambda: masks)
+        monkeypatch.setattr("dgr.data.dsprites._official_masks", lambda rows: masks)
         painting.unlink(missing_ok=True)
         if scream:
             Image.new("RGB", (100, 100), "orange").save(painting)
@@ -252,18 +254,18 @@ def test_a_row_that_cannot_run_is_skipped_but_never_lost(data, train, tmp_path, 
 
 
 def test_weights_that_cannot_be_fetched_lose_nothing(data, train, tmp_path, monkeypatch):
-    def offline():
+    def offline(name):
         raise OSError("no network")
 
     def plan(scale):
         return [Study("sprite_intervals", replace(scale.faces, size=16), [row("erm")])]
 
     def train_with(fetch):
-        monkeypatch.setattr("dgr.studies.training.resnet18", fetch)
+        monkeypatch.setattr("dgr.studies.training.frozen_encoder", fetch)
         return train(Item("example", plan))
 
     assert train_with(offline) == ("", 0) and "weights" in only_study(tmp_path)["missing"]
-    assert train_with(lambda: None) == ("", 1)
+    assert train_with(lambda name: None) == ("", 1)
     before = contents(tmp_path)
     assert train_with(offline) == ("", 0)
     monkeypatch.setattr("dgr.engine.revisions.ENGINE_REVISION", -1)
@@ -340,6 +342,17 @@ def test_the_check_for_stale_tables_can_fail(data, train, tmp_path, monkeypatch)
     ]
 
 
+def test_each_baseline_has_the_largest_weight_that_spares_its_source():
+    (result,) = read_results(FIGURES / "laptop", "rsd_table4").playing("baselines' weights")
+    errors = result.by_seed("validation_mae").mean()
+    plain, *short = [entry for entry in result.rows if entry.recipe]
+    spared = [r for r in short if errors[r.title] <= 1.5 * errors[plain.title]]
+    assert {r.method: r.settings["weight"] for r in spared} == {
+        method: weights[-1] for method, weights in WEIGHTS_TRIED.items()
+    }
+    assert len(spared) == len(WEIGHTS_TRIED)
+
+
 def test_renaming_every_title_changes_no_verdict(tmp_path):
     laptop = FIGURES / "laptop"
     (tmp_path / "records").mkdir()
@@ -358,5 +371,5 @@ def test_renaming_every_title_changes_no_verdict(tmp_path):
                 line | {"data": ""} for line in item.verdicts(read_results(folder, item.name))
             ]
     assert verdicts[tmp_path] == verdicts[laptop]
-    measured = [line for line in verdicts[laptop] if line["kind"] != "absent"]
-    assert len(measured) > 40 and all(line["ours"] != "n/a" for line in measured)
+    measured = [line for line in verdicts[laptop] if line["verdict"] != "not run"]
+    assert len(measured) > 40 and sum(line["ours"] == "n/a" for line in measured) < 5

@@ -25,7 +25,7 @@ PathFinder.find_spec = lambda name, *rest: None if name in hidden else find(name
 
 def no_data(scratch):
     folders = {"DGR_DATA": str(scratch / "no data"), "DGR_CACHE": str(scratch / "cache")}
-    return os.environ | folders | {"DGR_WORKERS": "1"}
+    return os.environ | folders | {"DGR_WORKERS": "1", "DOWNLOAD": "0"}
 
 
 def make(target, scratch, **options):
@@ -44,11 +44,30 @@ def test_reproduce_with_no_data(tmp_path):
     done = make("reproduce", tmp_path, SCALE="smoke", OUTPUT=tmp_path, ONLY=items)
     assert done.returncode == 0, done.stderr
     assert "Not run: CACD, CACD-O. cacd is absent. Get the face images" in done.stdout
+    assert "RSD+BMP beats source only on Drawn dSprites? Its error is" in done.stdout
     for name, column in [("mamr_table1", "Drawn dSprites by x"), ("rsd_table4", "Average")]:
         table = pd.read_csv(tmp_path / "smoke" / f"{name}.csv", index_col=0)
         assert (table[column] > 0).all() and table[f"{column} SE"].isna().all()
         assert {"Constant", "DANN", "RSD"} < set(table.index)
     assert (tmp_path / "smoke" / "rsd_fig4.pdf").exists()
+
+
+def test_make_takes_changes_and_a_method_from_another_package(tmp_path, monkeypatch):
+    (tmp_path / "mine.py").write_text("from dgr.methods.sd import SD\nclass Mine(SD): pass\n")
+    monkeypatch.setenv("PYTHONPATH", str(tmp_path))
+    changes = {
+        "STEPS": 3,
+        "SEEDS": 2,
+        "SETTINGS": '{"Mine": {"weight": 0.5}}',
+        "METHODS": "mine:Mine",
+    }
+    done = make(
+        "reproduce", tmp_path, SCALE="smoke", OUTPUT=tmp_path, ONLY="mamr_table2", **changes
+    )
+    assert done.returncode == 0 and "Stale" not in done.stdout, done.stderr
+    runs = dgr.read_records(tmp_path / "smoke_changed")
+    assert set(runs["recipe_steps"]) == {3, 6} and not (tmp_path / "smoke").exists()
+    assert runs.query("method == 'Mine'")["settings"].tolist() == [{"weight": 0.5}] * 2
 
 
 def test_the_committed_tables_come_from_the_committed_records(tmp_path):
@@ -59,6 +78,9 @@ def test_the_committed_tables_come_from_the_committed_records(tmp_path):
     assert "Stale" not in done.stdout
     committed = [path for path in LAPTOP.glob("*.*") if not path.name.startswith("rsd_fig6")]
     assert len(committed) > 50
+    for page in ("results.md", "leaderboard.md"):
+        assert (tmp_path / "docs" / page).read_bytes() == (ROOT / "docs" / page).read_bytes()
+    assert (LAPTOP / "headlines.md").read_bytes() in (ROOT / "README.md").read_bytes()
     for path in committed:
         redrawn = (tmp_path / "laptop" / path.name).read_bytes()
         assert path.suffix in (".png", ".pdf") or redrawn == path.read_bytes(), path.name

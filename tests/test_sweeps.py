@@ -11,10 +11,12 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 from distributed import LocalCluster
 
+import dgr
 from dgr.data.catalog import DataSpec
 from dgr.engine.protocol import Run
 from dgr.engine.runs import key_of, perform
 from dgr.engine.sweep import sweep
+from dgr.methods.erm import ERM
 from dgr.methods.recipe import Recipe
 from dgr.store.records import load_records
 
@@ -85,6 +87,17 @@ def test_a_worker_with_threads_writes_the_same_records(tmp_path):
     with LocalCluster(n_workers=1, threads_per_worker=4, **options) as cluster:
         sweep(RUNS, tmp_path, cluster.scheduler_address)
     check_complete(tmp_path, {})
+
+
+def test_a_class_that_no_worker_can_import_runs_on_a_cluster(tmp_path):
+    class Local(ERM):
+        pass
+
+    options = {"host": "127.0.0.1", "dashboard_address": None}
+    with LocalCluster(n_workers=1, threads_per_worker=1, **options) as cluster:
+        where = {"output": tmp_path, "scheduler": cluster.scheduler_address}
+        result = dgr.benchmark("mamr_fig3", Local, scale="smoke", data="toy_linear", **where)
+    assert result.table["Average"]["Local"] == pytest.approx(result.table["Average"]["ERM"], 1e-4)
 
 
 if __name__ == "__main__":

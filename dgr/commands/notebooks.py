@@ -40,7 +40,7 @@ def run_notebook(path: Path, executed: Path, **parameters: Any) -> Any:
     except papermill.PapermillExecutionError as error:
         raise ValueError(f"{error.evalue}\n({error.ename}, in {executed})") from error
 
-# %% ../../nbs/commands/01_notebooks.ipynb #57059dad
+# %% ../../nbs/commands/01_notebooks.ipynb #4b1a26bd
 def notebook_of(item: str) -> Path:
     (path,) = (project_root() / "nbs" / "experiments").glob(f"[0-9][0-9]_{item}.ipynb")
     return path
@@ -50,6 +50,7 @@ def reproduce(experiment: Experiment, only: Sequence[str] = ()) -> None:
     """Run the experiment notebooks, or those of the items in `only`, and say what they lack."""
     # These load PyTorch, which `report` need not wait for.
     from dgr.data.downloads import fetch_absent
+    from dgr.studies.changes import Changes
     from dgr.studies.findings import summary
     from dgr.studies.items import chosen_items
     from dgr.studies.staleness import caveats
@@ -79,11 +80,12 @@ def reproduce(experiment: Experiment, only: Sequence[str] = ()) -> None:
             list(pool.map(run, names))
     if len(names) < len(items):
         run("claims")
-    for line in caveats(items, experiment.scale, folder, experiment.selection):
+    changed = [Changes(**experiment.changes).applied_to(item) for item in items]
+    for line in caveats(changed, experiment.scale, folder, experiment.selection):
         print(line)
     print("", *summary(folder, experiment.selection), sep="\n")
 
-# %% ../../nbs/commands/01_notebooks.ipynb #6a170c72
+# %% ../../nbs/commands/01_notebooks.ipynb #20632288
 _PAGE = """<!DOCTYPE html>
 <html lang="en"><meta charset="utf-8"><title>dgr report</title>
 <meta name="viewport" content="width=device-width">
@@ -120,6 +122,10 @@ def report(
         options=options,
         folder=str(out),
     )
+    for cell in (
+        cell for cell in executed.cells if "outputs" in cell
+    ):  # progress is for the terminal
+        cell["outputs"] = [part for part in cell.outputs if part.get("name") != "stderr"]
     exporter = HTMLExporter(
         template_name="basic",
         exclude_input=True,

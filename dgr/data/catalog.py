@@ -5,11 +5,12 @@
 # %% auto #0
 __all__ = ['DataSpec', 'title_of', 'load_data']
 
-# %% ../../nbs/data/13_catalog.ipynb #ca4ee8f4
+# %% ../../nbs/data/13_catalog.ipynb #2b115dc0
 import functools
 from collections.abc import Callable
 from dataclasses import dataclass
 
+from . import benchmarks
 from .ages import load_afad, load_cacd, load_utkface
 from .domains import DataSet
 from .dsprites import load_dsprites, load_sprite_intervals, load_sprite_shapes
@@ -20,7 +21,7 @@ from .tables import PUBLIC_TABLES, load_listings, load_rental, load_table_interv
 from .toy import MECHANISMS, load_toy
 from ..names import choose
 
-# %% ../../nbs/data/13_catalog.ipynb #d5eac4d4
+# %% ../../nbs/data/13_catalog.ipynb #af4dd030
 @dataclass(frozen=True)
 class DataSpec:
     """Which data set, and at what size."""
@@ -56,6 +57,14 @@ def _entries(size: int, rows: int | None) -> dict[str, tuple[str, Callable[[], D
         "biwi_angles": ("Biwi angles", partial(load_biwi, size, "angles")),
         "pointing04": ("Pointing'04", partial(load_pointing, size)),
         "office31": ("Office-31", partial(load_office, size)),
+        "crime": ("Crime", benchmarks.load_crime),
+        "crime_authors": ("Crime", partial(benchmarks.load_crime, authors=True)),
+        "skillcraft": ("SkillCraft", benchmarks.load_skillcraft),
+        "skillcraft_authors": ("SkillCraft", partial(benchmarks.load_skillcraft, authors=True)),
+        "house": ("House", benchmarks.load_house),
+        "coast": ("California by coast", benchmarks.load_coast),
+        "uji": ("UJIIndoorLoc", benchmarks.load_uji),
+        "corn": ("Corn", benchmarks.load_corn),
     }
 
 

@@ -29,7 +29,7 @@ def data_folder() -> Path:
 def cache_folder() -> Path:
     return Path(os.environ.get("DGR_CACHE") or _user_cache() / "decoded").expanduser()
 
-# %% ../../nbs/data/03_locations.ipynb #f72b2844
+# %% ../../nbs/data/03_locations.ipynb #e810c565
 @dataclass(frozen=True)
 class Download:
     url: str
@@ -149,6 +149,55 @@ PUBLISHERS = {
             ),
         ),
     ),
+    "crime": Publisher(
+        "benchmarks",
+        (
+            Download(
+                f"{_UCI}/ml/machine-learning-databases/communities/communities.data",
+                "communities.data",
+            ),
+        ),
+    ),
+    "skillcraft": Publisher(
+        "benchmarks",
+        (
+            Download(
+                f"{_UCI}/ml/machine-learning-databases/00272/SkillCraft1_Dataset.csv",
+                "SkillCraft1_Dataset.csv",
+            ),
+        ),
+    ),
+    "house": Publisher(
+        "benchmarks",
+        (
+            Download(
+                f"{_GITHUB}/BaiTheBest/DRAIN/116d7950f5f9baff26892e12143c6afc90da864b"
+                "/regression/data/HousePrice/raw_sales.csv",
+                "raw_sales.csv",
+            ),
+        ),
+    ),
+    "uji": Publisher(
+        "benchmarks",
+        tuple(
+            Download(
+                f"{_UCI}/ml/machine-learning-databases/00310/UJIndoorLoc.zip",
+                name,
+                member=f"UJIndoorLoc/{name}",
+            )
+            for name in ("trainingData.csv", "validationData.csv")
+        ),
+    ),
+    "corn": Publisher(
+        "benchmarks",
+        (
+            Download(
+                f"{_GITHUB}/B-Analytics/diPLSlib/0d6a085147df428364ab29fa68f8a4c9f83ffe7f"
+                "/data/corn.mat",
+                "corn.mat",
+            ),
+        ),
+    ),
     "utkface": Publisher(  # a third party's mirror, for non-commercial research
         "utkface",
         (
@@ -206,7 +255,7 @@ PUBLISHERS = {
     ),
 }
 
-# %% ../../nbs/data/03_locations.ipynb #80318572
+# %% ../../nbs/data/03_locations.ipynb #f53c5d24
 class MissingData(FileNotFoundError):
     """A data set or a pretrained model is absent. The message says how to get it."""
 
@@ -226,7 +275,7 @@ def locate(name: str, pattern: str = "*") -> list[Path]:
         Path(parent, file)
         for parent, _, files in os.walk(folder, followlinks=True)
         for file in files
-        if PurePosixPath(file).match(pattern)
+        if PurePosixPath(file).match(pattern) and ".unchecked" not in file  # a cut download
     ]
     if not found:
         raise MissingData(f"{name} is absent. {how_to_get(name)}")

@@ -13,7 +13,7 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-# %% ../../nbs/data/26_screening.ipynb #a42a2f37
+# %% ../../nbs/data/26_screening.ipynb #ae3e6898
 _WORDS = "id|index|idx|row|no|nr|number|key"
 _NAME = rf"(?i:unnamed.*|column 1|.*(\b|_)({_WORDS})\.?|#|.*[编序]号)|.*[a-z]I[Dd]"
 
@@ -26,7 +26,7 @@ def numbers_the_rows(name: str, values: NDArray[np.float64]) -> bool:
     from_one = 0 <= values.min() <= max(1, count / 20)
     gaps = count if count >= 100 else 0  # a test set may have been taken out
     counts_rows = distinct == count >= 20 and from_one and np.ptp(values) < count + gaps
-    return counts_rows or (distinct >= 0.95 * count and bool(re.fullmatch(_NAME, name)))
+    return bool(counts_rows or (distinct >= 0.95 * count and re.fullmatch(_NAME, name)))
 
 # %% ../../nbs/data/26_screening.ipynb #df27a877
 def fences(values: NDArray[np.float64]) -> tuple[float, float]:

@@ -119,7 +119,7 @@ def candidates(problem: Problem) -> list[str]:
             names += ["prior_shift", "self_training"] if rows.holds_images else ["prior_shift"]
     return names
 
-# %% ../../nbs/engine/11_blend.ipynb #2c9961fb
+# %% ../../nbs/engine/11_blend.ipynb #d37a5a10
 @dataclass(frozen=True, eq=False)
 class BlendFit:
     model: Blend
@@ -159,6 +159,6 @@ def fit_blends(problems: Sequence[Problem], with_errors: bool = False) -> list[B
     fits, blends = iter(fit(chosen)), []
     for weights, held_out in choices:
         parts = {name: next(fits) for name in weights}
-        models = {name: part.model for name, part in parts.items()}
-        blends.append(BlendFit(Blend(weights, models), parts, held_out))
+        models = {str(name): part.model for name, part in parts.items()}
+        blends.append(BlendFit(Blend(dict(zip(models, weights.values())), models), parts, held_out))
     return blends

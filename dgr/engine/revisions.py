@@ -5,14 +5,15 @@
 # %% auto #0
 __all__ = ['ENGINE_REVISION', 'BLEND_REVISION', 'revisions_of']
 
-# %% ../../nbs/engine/14_revisions.ipynb #ab24c68b
+# %% ../../nbs/engine/14_revisions.ipynb #2355f454
 from ..methods.classical import REVISIONS
+from ..methods.own import OwnMethod
 from ..methods.registry import method_class
 
-# %% ../../nbs/engine/14_revisions.ipynb #7ca565e3
+# %% ../../nbs/engine/14_revisions.ipynb #3ded3a54
 ENGINE_REVISION = 2
 BLEND_REVISION = 1  # how `auto` chooses and weighs its candidates
-_CANDIDATES = *REVISIONS, "erm", "prior_free", "prior_shift", "self_training"
+_CANDIDATES = *REVISIONS.keys() - {"catboost"}, "erm", "prior_free", "prior_shift", "self_training"
 
 
 def _revision(method: str) -> int:
@@ -24,5 +25,6 @@ def _revision(method: str) -> int:
     return 1 + sum(vars(base).get("revision", 1) - 1 for base in method_class(method).__mro__)
 
 
-def revisions_of(method: str) -> dict[str, int]:
-    return {"engine": ENGINE_REVISION, "method": _revision(method)}
+def revisions_of(method: str) -> dict[str, int | str]:
+    code = {"code": method.code} if isinstance(method, OwnMethod) else {}
+    return {"engine": ENGINE_REVISION, "method": _revision(method), **code}

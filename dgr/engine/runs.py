@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['identity_of', 'key_of', 'perform', 'perform_once']
 
-# %% ../../nbs/engine/15_runs.ipynb #d4a7dcbb
+# %% ../../nbs/engine/15_runs.ipynb #60525a30
 import contextlib
 import hashlib
 import json
@@ -30,7 +30,7 @@ from .resuming import Resumption
 from .revisions import revisions_of
 from .scoring import score_model, score_network
 from ..methods.method import Method
-from ..methods.registry import METHODS
+from ..methods.registry import trains_network
 from ..networks.regressor import has_bfloat16
 from ..store.records import Record, is_spooled, write_record
 
@@ -48,7 +48,7 @@ def key_of(run: Run, fingerprint: str | None = None) -> str:
     identity = json.dumps(identity_of(run, fingerprint), sort_keys=True)
     return hashlib.sha256(identity.encode()).hexdigest()[:16]
 
-# %% ../../nbs/engine/15_runs.ipynb #566242e1
+# %% ../../nbs/engine/15_runs.ipynb #bf395ccb
 _CPU = f"cpu {platform.machine()}"
 
 
@@ -76,7 +76,7 @@ def _outcome(fitted: NetworkFit) -> Record:
 
 
 def _outcomes(trials: Sequence[Trial], resumption: Resumption | None) -> list[Record]:
-    by_rows = {id(t.problem.rows): t for t in trials if t.run.method in METHODS}
+    by_rows = {id(t.problem.rows): t for t in trials if trains_network(t.run.method)}
     problems = [trial.problem for trial in by_rows.values()]
 
     def watch(problem: Problem, split: Split, method: Method) -> Record:
@@ -84,7 +84,7 @@ def _outcomes(trials: Sequence[Trial], resumption: Resumption | None) -> list[Re
 
     networks, outcomes = iter(fit(problems, watch, resumption) if problems else ()), []
     for trial in trials:
-        if trial.run.method in METHODS:
+        if trains_network(trial.run.method):
             outcomes.append(_outcome(cast(NetworkFit, next(networks))))
         else:
             history = [score_model(trial, fit_blends([trial.problem])[0].model)]

@@ -37,7 +37,7 @@ def errors_of(predictions: Tensor, labels: Tensor, units: Units) -> dict[str, fl
         "spread": float(predictions.std(dim=0, correction=0).mean()),  # 0 for a collapsed model
     }
 
-# %% ../../nbs/engine/13_scoring.ipynb #811c9bf3
+# %% ../../nbs/engine/13_scoring.ipynb #80f4fe57
 Predictor = Callable[[Tensor], Tensor]  # from some inputs to scaled labels, on the host
 
 
@@ -59,6 +59,11 @@ def _scores(trial: Trial, predictor: Predictor, last: bool) -> dict[str, Any]:
     if "accuracy" in trial.run.probes:
         right = predictions.argmax(dim=1) == trial.test.labels.argmax(dim=1)
         target["accuracy"] = float(right.float().mean())
+    if "published" in trial.run.probes:
+        residuals = predictions - trial.test.labels
+        target["rmse"] = target["mse"] ** 0.5
+        target["r2"] = 1 - target["mse"] / float(trial.test.labels.var(dim=0, correction=0).mean())
+        target["distance"] = float(residuals.norm(dim=1).mean())
     if "surface" in trial.run.probes:
         shown = trial.test.sample(150)
         heights = _predictions(trial, predictor, shown)[:, 0].tolist()
@@ -109,7 +114,7 @@ def _probe_features(trial: Trial, split: Split, method: Method) -> dict[str, flo
         "live_units": float(source.ne(0).any(dim=0).sum()),
     }
 
-# %% ../../nbs/engine/13_scoring.ipynb #1db5216c
+# %% ../../nbs/engine/13_scoring.ipynb #fe3a03e2
 def _as_predictor(module: nn.Module, device: torch.device) -> Predictor:
     def predictor(inputs: Tensor) -> Tensor:
         with torch.no_grad(), evaluating(module):
@@ -133,6 +138,8 @@ def score_network(trial: Trial, split: Split, method: Method) -> dict[str, Any]:
     scores = _scores(trial, _as_predictor(module, device), method.step == split.task.recipe.steps)
     probes = {"features": _probe_features, "all_labels": _probe_all_labels}
     for name in trial.run.probes:
-        if probe := choose("probe", name, probes | {"surface": None, "accuracy": None}):
+        if probe := choose(
+            "probe", name, probes | dict.fromkeys(["surface", "accuracy", "published"])
+        ):
             scores["target"] |= probe(trial, split, method)
     return scores

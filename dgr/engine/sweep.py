@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['Job', 'Queue', 'worker', 'sweep']
 
-# %% ../../nbs/engine/16_sweep.ipynb #371cc636
+# %% ../../nbs/engine/16_sweep.ipynb #84918b8a
 import contextlib
 import itertools
 import math
@@ -26,25 +26,27 @@ from .devices import gpu_problem
 from .fit import stack_size
 from .protocol import Run
 from .runs import perform_once
-from ..methods.registry import METHODS, method_class
+from ..methods.registry import method_class, trains_network
 from ..store.records import recorded_keys
 
-# %% ../../nbs/engine/16_sweep.ipynb #cef923c5
+# %% ../../nbs/engine/16_sweep.ipynb #35d64eba
 Job = dict[str, Run]
 
 
 def _on_images(run: Run) -> bool:
-    return run.method in METHODS and run.network.encoder != "mlp"
+    return trains_network(run.method) and run.network.encoder != "mlp"
 
 
 def _repays_a_gpu(family: Job) -> bool:
     run = next(iter(family.values()))
-    return _on_images(run) or (run.method in METHODS and len(family) * run.recipe.steps >= 5000)
+    return _on_images(run) or (
+        trains_network(run.method) and len(family) * run.recipe.steps >= 5000
+    )
 
 
 def _family(run: Run) -> str:
     """Equal for runs that are likely to share a stack. The engine makes sure."""
-    if run.method not in METHODS:
+    if not trains_network(run.method):
         return repr((run.data, run.method))
     settings = method_class(run.method).settings_from(run.settings)
     fixed = {n: v for n, v in vars(settings).items() if n not in settings.searched_floats()}
@@ -82,7 +84,7 @@ class Queue:
         return {}
 
     def _size(self, run: Run, gpu: bool) -> int:
-        if _on_images(run) or run.method not in METHODS:
+        if _on_images(run) or not trains_network(run.method):
             return 1
         widths = run.network.widths
         size = stack_size(sum(a * b for a, b in itertools.pairwise([widths[0], *widths])), gpu)

@@ -97,13 +97,13 @@ def _restored_model(fields: Mapping[str, Any], encoder: nn.Module | None) -> Mod
             return Constant(fields["mean"])
     raise ValueError(f"It holds an unknown kind of model: {fields['kind']!r}.")
 
-# %% ../../nbs/estimator/09_storage.ipynb #07847de0
+# %% ../../nbs/estimator/09_storage.ipynb #ddb98c60
 def _portable(name: str, value: Any) -> Any:
     if name == "device":
         return "auto"
     if isinstance(value, nn.Module | np.random.RandomState):
         return None
-    return value.__name__ if isinstance(value, type) else value
+    return value.__name__ if isinstance(value, type) else str(value) if name == "method" else value
 
 
 def write_model(path: str | os.PathLike[str], state: Mapping[str, Any]) -> None:

@@ -12,11 +12,12 @@ from collections.abc import Sequence
 from ..names import choose
 from ..store.records import Record
 
-# %% ../../nbs/reporting/01_selection.ipynb #c16d2426
+# %% ../../nbs/reporting/01_selection.ipynb #c4a03522
 RULES = {
     "validation": "training-domain validation",
     "iwcv": "importance-weighted validation",
     "last": "the last checkpoint",
+    "left_out": "validation on a domain that is left out",
     "leave_one_out": "leave-one-domain-out validation",
     "oracle": "ORACLE selection, which uses target labels",
 }

@@ -5,10 +5,10 @@
 # %% auto #0
 __all__ = ['as_markdown', 'Table', 'columns_table']
 
-# %% ../../nbs/reporting/05_tables.ipynb #a81eeb4e
+# %% ../../nbs/reporting/05_tables.ipynb #16f352d3
 import math
 import re
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
@@ -17,7 +17,7 @@ import pandas as pd
 
 from .estimates import Estimate, estimate
 
-# %% ../../nbs/reporting/05_tables.ipynb #729c4751
+# %% ../../nbs/reporting/05_tables.ipynb #44cdcdda
 _LATEX = {
     **{sign: "\\" + sign for sign in "&%$#_{}"},
     **{sign: f"${sign}$" for sign in "<>|"},
@@ -27,6 +27,7 @@ _LATEX = {
     },
     **{sign: f"\\{sign}{{}}" for sign in "~^`"},
     "[": "{[}",
+    "²": "$^2$",
 }
 
 
@@ -53,31 +54,39 @@ class Table:
     cells: pd.DataFrame  # the index names the rows
     notes: Sequence[str] = ()
     blocks: Mapping[str, str] = field(default_factory=dict)  # a heading, by its first row
+    higher: Collection[str] = ()  # the columns in which the highest value is the best
 
-    def _lines(self) -> list[list[str]]:
-        lines = [[str(name) for name in (self.cells.index.name or "", *self.cells.columns)]]
+    def _best(self) -> set[tuple[str, str]]:
+        """The row and column of each best estimate."""
+        groups, best = self.cells.index.isin(self.blocks).cumsum(), set()
+        for name, column in self.cells.items():
+            means = column.map(lambda c: c.mean if isinstance(c, Estimate) else math.nan).astype(
+                float
+            )
+            for _, part in (-means if name in self.higher else means).groupby(groups):
+                if part.count() > 1:
+                    best |= {(row, name) for row in part.index[part == part.min()]}
+        return best
+
+    def _lines(self, escaped: Callable[[str], str], bold: str) -> Iterator[str | list[str]]:
+        """The cells of each line, or a heading. `bold` has `%s` in place of a cell."""
+        yield [escaped(str(name)) for name in (self.cells.index.name or "", *self.cells.columns)]
         sizes = [
             max([c.size for c in column if isinstance(c, Estimate)], default=0)
             for _, column in self.cells.items()
         ]
-        return lines + [
-            [str(name), *map(_text, cells, sizes)]
-            for name, *cells in self.cells.itertuples(name=None)
-        ]
-
-    def _with_headings(
-        self, text: Callable[[Sequence[str]], str], heading: Callable[[str], str]
-    ) -> Iterator[str]:
-        for line in self._lines():
-            if line[0] in self.blocks:
-                yield heading(self.blocks[line[0]])
-            yield text(line)
+        best = self._best()
+        for row, *cells in self.cells.itertuples(name=None):
+            if row in self.blocks:
+                yield escaped(self.blocks[row])
+            texts = zip(self.cells.columns, map(escaped, map(_text, cells, sizes)))
+            yield [escaped(str(row)), *(bold % t if (row, n) in best else t for n, t in texts)]
 
     def markdown(self) -> str:
-        def text(line: Sequence[str]) -> str:
-            return "| " + " | ".join(map(as_markdown, line)) + " |"
-
-        head, *body = self._with_headings(text, lambda title: f"| **{as_markdown(title)}** |")
+        head, *body = (
+            f"| **{line}** |" if isinstance(line, str) else f"| {' | '.join(line)} |"
+            for line in self._lines(as_markdown, "**%s**")
+        )
         rule = "|---" * (1 + self.cells.shape[1]) + "|"
         notes = [f"- {as_markdown(note)}" for note in self.notes]
         return (
@@ -88,20 +97,22 @@ class Table:
     def _repr_markdown_(self) -> str:
         return self.markdown()
 
-    def latex(self) -> str:
+    def latex(self, label: str = "tab:results") -> str:
         def escaped(text: str) -> str:
             return text.translate(str.maketrans(_LATEX))
 
         across = rf"\midrule\multicolumn{{{1 + self.cells.shape[1]}}}{{l}}"
-        head, *body = self._with_headings(
-            lambda line: " & ".join(map(escaped, line)) + r" \\",
-            lambda title: rf"{across}{{\emph{{{escaped(title)}}}}} \\",
+        head, *body = (
+            (rf"{across}{{\emph{{{line}}}}}" if isinstance(line, str) else " & ".join(line))
+            + r" \\"
+            for line in self._lines(escaped, r"\textbf{%s}")
         )
+        name = re.sub(r"[^A-Za-z0-9:-]+", "-", label)
         return "\n".join(
             [
                 "% Needs the booktabs and graphicx packages.",
                 r"\begin{table}\centering",
-                rf"\caption{{{escaped(self.caption)}}}",
+                rf"\caption{{{escaped(self.caption)}}}\label{{{name}}}",
                 r"\resizebox{\ifdim\width>\linewidth\linewidth\else\width\fi}{!}{%",
                 rf"\begin{{tabular}}{{l{'r' * self.cells.shape[1]}}}",
                 *[r"\toprule", head, r"\midrule", *body, r"\bottomrule"],
@@ -126,7 +137,7 @@ class Table:
         stem.parent.mkdir(parents=True, exist_ok=True)
         self.numbers().to_csv(stem.with_suffix(".csv"), float_format="%.5g")
         stem.with_suffix(".md").write_text(self.markdown(), encoding="utf-8")
-        stem.with_suffix(".tex").write_text(self.latex(), encoding="utf-8")
+        stem.with_suffix(".tex").write_text(self.latex(f"tab:{stem.name}"), encoding="utf-8")
 
 
 def columns_table(

@@ -5,8 +5,8 @@
 # %% auto #0
 __all__ = ['project_root', 'Experiment']
 
-# %% ../../nbs/studies/11_experiment.ipynb #af878f92
-from collections.abc import Callable
+# %% ../../nbs/studies/11_experiment.ipynb #1afa8d85
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -29,7 +29,7 @@ def project_root() -> Path:
             return folder
     raise FileNotFoundError("Run this from inside a checkout of dgr, which holds the notebooks.")
 
-# %% ../../nbs/studies/11_experiment.ipynb #a7e0d6f6
+# %% ../../nbs/studies/11_experiment.ipynb #2a4e06a3
 @dataclass(frozen=True)
 class Experiment:
     scale: str
@@ -38,10 +38,29 @@ class Experiment:
     selection: str = ""  # "oracle" and "leave_one_out" add their name to each output's
     output: str = ""  # by default, figures/ in the checkout
     minutes: float | None = None  # training stops after these, and the rest is drawn
+    steps: int | None = None  # these five are a `Changes`
+    seeds: int | None = None
+    trials: int | None = None
+    settings: Mapping[str, Any] | None = None
+    methods: Sequence[Any] | None = None
+
+    @property
+    def changes(self) -> dict[str, Any]:
+        names = "steps", "seeds", "trials", "settings", "methods"
+        return {
+            name: getattr(self, name) for name in names if getattr(self, name) not in (None, {}, [])
+        }
+
+    @property
+    def is_reported(self) -> bool:
+        """Whether these are the results that the docs quote."""
+        return self.scale == "laptop" and not (self.selection or self.changes)
 
     @property
     def folder(self) -> Path:
-        return Path(self.output or project_root() / "figures") / self.scale
+        """A changed experiment has a folder of its own, so that it replaces no usual result."""
+        name = f"{self.scale}_changed" if self.changes else self.scale
+        return Path(self.output or project_root() / "figures") / name
 
     def stem(self, name: str) -> Path:
         """Where the output of this name goes, without its file type."""
@@ -49,11 +68,17 @@ class Experiment:
 
     def results(self, name: str) -> Results:
         if self.train:  # drawing alone need not wait for these to load
+            from dgr.studies.changes import Changes
             from dgr.studies.items import ITEMS
             from dgr.studies.training import train_item
 
-            item = choose("item", name, ITEMS)
-            train_item(item, self.scale, self.folder, self.scheduler, self.selection, self.minutes)
+            item, usual = choose("item", name, ITEMS), project_root() / "figures" / self.scale
+            if self.changes:
+                item = Changes(**self.changes).applied_to(item)
+                manifest_path(self.folder, name, self.selection).unlink(missing_ok=True)
+            options = self.scheduler, self.selection, self.minutes
+            lender = usual / "records" if self.changes else None
+            train_item(item, self.scale, self.folder, *options, lender)
         return read_results(self.folder, name, self.selection)
 
     def measured(self, name: str, measure: Callable[[Any], Any] | None = None) -> Any:
@@ -66,6 +91,13 @@ class Experiment:
         if value is None:
             raise FileNotFoundError(f"{name} has no record in {self.folder}. Run `make reproduce`.")
         return value
+
+    def write_page(self, name: str, text: str) -> None:
+        """A page of the docs. With `output`, it goes into that folder's `docs`."""
+        if self.is_reported:
+            folder = Path(self.output or project_root(), "docs")
+            folder.mkdir(exist_ok=True)
+            (folder / name).write_text(text, encoding="utf-8")
 
     def save(self, name: str, output: Table | Figure) -> Table | None:
         if isinstance(output, Table):

@@ -5,19 +5,23 @@
 # %% auto #0
 __all__ = ['ITEMS', 'chosen_items']
 
-# %% ../../nbs/studies/06_items.ipynb #6d6e41a6
+# %% ../../nbs/studies/06_items.ipynb #11e899fe
 from collections.abc import Sequence
 
 from ..names import choose
+from .leaderboard import LEADERBOARD
 from .mamr_claims import MAMR_ITEMS
 from .ours import OUR_ITEMS
 from .rsd_claims import RSD_ITEMS
 from .scales import SCALES
 from .study import Item
 
-# %% ../../nbs/studies/06_items.ipynb #0f316258
+# %% ../../nbs/studies/06_items.ipynb #d3f2b795
 _THEORY = Item("theory", also=("mamr_fig1", "mamr_fig2", "rsd_fig2", "rsd_fig3"))
-ITEMS = {item.name: item for item in [_THEORY, *MAMR_ITEMS, *RSD_ITEMS, *OUR_ITEMS, Item("claims")]}
+ITEMS = {
+    item.name: item
+    for item in [_THEORY, *MAMR_ITEMS, *RSD_ITEMS, *OUR_ITEMS, LEADERBOARD, Item("claims")]
+}
 
 
 def chosen_items(names: Sequence[str] = (), scale: str = "laptop") -> list[Item]:

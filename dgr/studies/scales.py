@@ -5,16 +5,16 @@
 # %% auto #0
 __all__ = ['SCALES', 'Setup', 'Scale']
 
-# %% ../../nbs/studies/01_scales.ipynb #8478d43d
+# %% ../../nbs/studies/01_scales.ipynb #7d28c5d2
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from typing import Any
 
 from ..data.dsprites import SAMPLE_COUNT
 from ..methods.recipe import Recipe
-from ..networks.regressor import NetworkSpec
+from ..networks.regressor import NetworkSpec, usual_network
 
-# %% ../../nbs/studies/01_scales.ipynb #c97d1db9
+# %% ../../nbs/studies/01_scales.ipynb #d2d96667
 @dataclass(frozen=True)
 class Setup:
     network: NetworkSpec
@@ -41,6 +41,7 @@ class Scale:
     images: Setup  # generalization: the column that is always trained end to end
     sprites: Setup  # adaptation: dSprites
     photos: Setup  # adaptation: MPI3D, Office-31 and the heads
+    benchmarks: Setup  # the leaderboard
     items: tuple[str, ...] = ()  # only these tables and figures, in this order
     brief: bool = False  # controls are left out, and a setting is tried at fewer values
 
@@ -52,7 +53,7 @@ class Scale:
         changed: dict[str, Any] = {name: change(setup) for name, setup in self.setups.items()}
         return replace(self, **changed)
 
-# %% ../../nbs/studies/01_scales.ipynb #bcbd4fbc
+# %% ../../nbs/studies/01_scales.ipynb #e46e05eb
 def _laptop() -> Scale:
     recipe = Recipe(500, learning_rate=1e-2, checkpoints=10, evaluation_rows=1000, held_out=0.2)
     tables = Setup(NetworkSpec(widths=(64,) * 3), recipe)
@@ -88,6 +89,11 @@ def _laptop() -> Scale:
         ),
         sprites=sprites,
         photos=replace(sprites, rows=6000).with_recipe(steps=400),
+        benchmarks=Setup(
+            usual_network(False, None, None),
+            Recipe(1000, 32, 3e-3, weight_decay=3e-5, checkpoints=5, evaluation_rows=3000),
+            trials=1,
+        ),
     )
 
 # %% ../../nbs/studies/01_scales.ipynb #bea419c6
@@ -116,7 +122,7 @@ def _smoke() -> Scale:
         )
     )
 
-# %% ../../nbs/studies/01_scales.ipynb #fbbd3950
+# %% ../../nbs/studies/01_scales.ipynb #1ecaa3c5
 def _paper() -> Scale:
     domainbed = Recipe(
         5000, schedule="constant", checkpoints=10, evaluation_rows=10_000, held_out=0.2
@@ -147,6 +153,7 @@ def _paper() -> Scale:
         images=faces,
         sprites=sprites,
         photos=replace(sprites, size=224).with_recipe(steps=10_000),
+        benchmarks=replace(_laptop().benchmarks, trials=20),
     )
 
 
