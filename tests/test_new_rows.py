@@ -173,3 +173,14 @@ def test_rows_that_do_not_line_up(houses):
         model.predict(X.to_numpy())
     with pytest.warns(UserWarning, match="10 training rows cannot support a coverage of 0.99"):
         model.fit(X[:10], y[:10]).predict_interval(X[:1], 0.99)
+
+
+def test_a_price_gets_positive_intervals_that_grow_with_it(tmp_path):
+    generator = np.random.default_rng(0)
+    X = generator.normal(size=(2300, 3))
+    y = np.exp(X.sum(axis=1) / 2 + generator.normal(0, 0.2, 2300))
+    dgr.DomainRegressor(max_steps=100).fit(X[:300], y[:300]).save(tmp_path / "model.dgr")
+    lower, upper = dgr.load(tmp_path / "model.dgr").predict_interval(X[300:])
+    inside, large = (lower <= y[300:]) & (y[300:] <= upper), X[300:].sum(axis=1) > 0
+    assert lower.min() > 0 and 0.85 < min(inside[large].mean(), inside[~large].mean()) < 0.97
+    assert np.median((upper - lower)[large]) > 2 * np.median((upper - lower)[~large])

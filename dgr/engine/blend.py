@@ -103,7 +103,7 @@ def blend_weights(errors: Errors, groups: Rows, seed: int = 0) -> NDArray[np.flo
     weights[weights < 0.03] = 0  # not worth fitting again
     return weights / weights.sum()
 
-# %% ../../nbs/engine/11_blend.ipynb #41eef169
+# %% ../../nbs/engine/11_blend.ipynb #05c8725d
 def candidates(problem: Problem) -> list[str]:
     """The methods that `auto` tries on this problem."""
     rows, names = problem.rows, ["constant", "ridge", "trees"]
@@ -112,7 +112,7 @@ def candidates(problem: Problem) -> list[str]:
     if len(rows) - largest >= 20 and len(rows) * values <= 2_000_000:
         names.append("lasso")  # it cross-validates within each fold, so it needs some rows
     if rows.holds_table and values <= 300:
-        names.append("smooth trees")
+        names += ["smooth trees", *["log ridge"] * (len(rows) >= 5 * values)]
     if len(rows) >= 50 or not rows.holds_table:
         names += ["erm", "prior_free"]
         if problem.target is not None:

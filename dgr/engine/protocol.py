@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['Run', 'Trial', 'raw_table', 'source_inputs', 'trial_of']
 
-# %% ../../nbs/engine/12_protocol.ipynb #e8372259
+# %% ../../nbs/engine/12_protocol.ipynb #54d94840
 import functools
 import hashlib
 from collections.abc import Sequence
@@ -25,6 +25,7 @@ from ..data.inputs import Inputs, take_rows
 from ..data.labels import Labels
 from ..data.splits import hold_out
 from .devices import default_device
+from .logarithms import with_best_labels
 from .problem import Problem
 from ..methods.method import Task
 from ..methods.prediction import predict
@@ -94,7 +95,7 @@ def _encoded(data: DataSet, sources: tuple[str, ...], frozen: str) -> Store | No
     table = raw_table(data, frozen)
     return None if table is None else source_inputs(table, data, sources).transform(table)
 
-# %% ../../nbs/engine/12_protocol.ipynb #87ea377f
+# %% ../../nbs/engine/12_protocol.ipynb #bd62d773
 def trial_of(run: Run, data: DataSet, device: str = "cpu") -> Trial:
     names = tuple(name for name in run.sources if name != run.left_out)
     store = _encoded(data, names, run.network.frozen)
@@ -122,6 +123,7 @@ def trial_of(run: Run, data: DataSet, device: str = "cpu") -> Trial:
         seed=run.seed,
         device=device,
     )
+    problem, labels = with_best_labels(problem, labels, y, data.label_range)
     most = run.recipe.evaluation_rows
     left_out = encoded(data[run.left_out]).sample(most) if run.left_out else None
     oracle = (spare[0] if spare else test).sample(most)

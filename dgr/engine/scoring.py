@@ -37,14 +37,14 @@ def errors_of(predictions: Tensor, labels: Tensor, units: Units) -> dict[str, fl
         "spread": float(predictions.std(dim=0, correction=0).mean()),  # 0 for a collapsed model
     }
 
-# %% ../../nbs/engine/13_scoring.ipynb #80f4fe57
+# %% ../../nbs/engine/13_scoring.ipynb #b6afa0cb
 Predictor = Callable[[Tensor], Tensor]  # from some inputs to scaled labels, on the host
 
 
 def _predictions(trial: Trial, predictor: Predictor, domain: Domain) -> Tensor:
     chunks = domain.chunks(128 if domain.holds_images else 8192)
     scaled = torch.cat([predictor(chunk) for chunk in chunks])
-    return torch.from_numpy(trial.labels.natural(scaled.numpy())).float()
+    return torch.from_numpy(trial.labels.mean(scaled.numpy())).float()
 
 
 def _mse(trial: Trial, predictor: Predictor, domain: Domain) -> float:

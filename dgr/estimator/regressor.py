@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['DomainRegressor', 'load', 'check_parameters', 'seed_of', 'fit_together']
 
-# %% ../../nbs/estimator/10_regressor.ipynb #d3055504
+# %% ../../nbs/estimator/10_regressor.ipynb #16097439
 import copy
 import math
 import numbers
@@ -32,6 +32,7 @@ from ..data.splits import copies
 from ..engine.blend import BlendFit, fit_blends
 from ..engine.devices import device_for
 from ..engine.importance import summarise
+from ..engine.logarithms import with_best_labels
 from ..engine.problem import Problem
 from .familiarity import Familiarity, as_table, overall
 from .intervals import Calibration, widened
@@ -43,7 +44,7 @@ from ..names import choose
 from ..networks.encoders import OwnEncoder
 from ..networks.regressor import NetworkSpec, usual_network
 
-# %% ../../nbs/estimator/10_regressor.ipynb #41de77f5
+# %% ../../nbs/estimator/10_regressor.ipynb #173e0928
 class DomainRegressor(RegressorMixin, BaseEstimator):
     """Regression for sites, or label ranges, that training did not see.
 
@@ -154,7 +155,7 @@ class DomainRegressor(RegressorMixin, BaseEstimator):
 
     def predict(self, X: Any) -> NDArray[np.float64]:
         scaled, _ = self._scaled_predictions(X)
-        return self.labels_.natural(scaled)
+        return self.labels_.mean(scaled)
 
     def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
         check_aligned(X, y=y)
@@ -279,7 +280,7 @@ def _sites(domains: Any, rows: int, has_target: bool) -> NDArray[np.intp] | None
         )
     return sites
 
-# %% ../../nbs/estimator/10_regressor.ipynb #f72955f4
+# %% ../../nbs/estimator/10_regressor.ipynb #a3909a7b
 def _pose(
     model: DomainRegressor, X: Any, y: Any, domains: Any, X_target: Any
 ) -> tuple[Problem, dict[str, Any]]:
@@ -316,6 +317,7 @@ def _pose(
         device=str(model.device),
         verbose=model.verbose,
     )
+    problem, labels = with_best_labels(problem, labels, y, model.y_range)
     learnt = {"inputs_": inputs, "labels_": labels, "n_features_in_": math.prod(X.shape[1:])}
     ranged = inputs.columns.number_names if inputs.columns else []
     learnt |= {

@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['write_model', 'read_model']
 
-# %% ../../nbs/estimator/09_storage.ipynb #456b2500
+# %% ../../nbs/estimator/09_storage.ipynb #7e966489
 import os
 from collections.abc import Mapping
 from pathlib import Path
@@ -17,17 +17,17 @@ from torch import nn
 from ..data.cells import Reading
 from ..data.columns import Columns
 from ..data.inputs import Inputs
-from ..data.labels import Labels
+from ..data.labels import Labels, LogLabels
 from ..data.levels import MOST_LEVELS, Levels
 from ..engine.models import Blend, Model, NetworkModel
 from .familiarity import Familiarity
 from .intervals import Calibration
 from .layers import describe, rebuild
-from ..methods.classical import Constant, Linear, Trees
+from ..methods.classical import Constant, Linear, LogLinear, Trees
 from ..methods.trees import Forest
 from ..store.archive import read_archive, reporting_damage, write_archive
 
-# %% ../../nbs/estimator/09_storage.ipynb #07933c6f
+# %% ../../nbs/estimator/09_storage.ipynb #d09726ee
 _FIELDS: dict[type, str] = {
     Inputs: "kind named grey shape span columns bytes_only",
     Columns: "names kinds levels marked fill centre scale readings left_out words fences",
@@ -35,6 +35,7 @@ _FIELDS: dict[type, str] = {
     Familiarity: "names limits centre directions variances rest most_distance usual",
     Levels: "places other width blank",
     Labels: "flat low high centre unit span",
+    LogLabels: "flat low high centre unit span variance",
     Calibration: "sites rows quantiles share",
     Constant: "mean",
     Linear: "weight bias",
@@ -71,7 +72,7 @@ def _restored_inputs(fields: Mapping[str, Any]) -> Inputs:
             raise ValueError(f"A column has more than {MOST_LEVELS} levels.")
     return inputs
 
-# %% ../../nbs/estimator/09_storage.ipynb #916b5f26
+# %% ../../nbs/estimator/09_storage.ipynb #25876022
 def _described_model(model: Model) -> dict[str, Any]:
     match model:
         case NetworkModel():
@@ -80,6 +81,8 @@ def _described_model(model: Model) -> dict[str, Any]:
             return {"kind": "trees", "forests": _described(model.forests)}
         case Linear():
             return {"kind": "linear", **_described(model)}
+        case LogLinear():
+            return {"kind": "log linear", "floors": model.floors, **_described(model.linear)}
         case Constant():
             return {"kind": "constant", **_described(model)}
     raise TypeError(f"A model file cannot hold a {type(model).__name__}.")
@@ -93,6 +96,8 @@ def _restored_model(fields: Mapping[str, Any], encoder: nn.Module | None) -> Mod
             return Trees([Forest(**forest) for forest in fields["forests"]])
         case "linear":
             return Linear(fields["weight"], fields["bias"])
+        case "log linear":
+            return LogLinear(fields["floors"], Linear(fields["weight"], fields["bias"]))
         case "constant":
             return Constant(fields["mean"])
     raise ValueError(f"It holds an unknown kind of model: {fields['kind']!r}.")
@@ -123,7 +128,7 @@ def write_model(path: str | os.PathLike[str], state: Mapping[str, Any]) -> None:
     }
     write_archive(Path(path).expanduser(), description)
 
-# %% ../../nbs/estimator/09_storage.ipynb #76260ab7
+# %% ../../nbs/estimator/09_storage.ipynb #95562115
 def read_model(path: str | os.PathLike[str], encoder: nn.Module | None = None) -> dict[str, Any]:
     """The state that `write_model` was given, from a file of any format so far."""
     path = Path(path).expanduser()
@@ -135,7 +140,9 @@ def read_model(path: str | os.PathLike[str], encoder: nn.Module | None = None) -
         state = {
             "parameters": dict(saved["parameters"]),
             "inputs_": _restored_inputs(saved["inputs"]),
-            "labels_": _restored(Labels, saved["labels"]),
+            "labels_": _restored(
+                LogLabels if "variance" in saved["labels"] else Labels, saved["labels"]
+            ),
             "model_": Blend(weights, models),
             "calibration_": calibration and _restored(Calibration, calibration),
             "familiarity_": familiarity and _restored(Familiarity, familiarity),

@@ -185,13 +185,14 @@ def feature_study(scale: Scale) -> Study:
     tasks = picked(every_pair, positions=[0, 1, 3])
     return adaptation_study("dsprites", scale.sprites, rows, tasks, "features")
 
-# %% ../../nbs/studies/04_rsd.ipynb #85c22eac
+# %% ../../nbs/studies/04_rsd.ipynb #c2824fce
 def _shrinking(data: str, setup: Setup, task: int, role: str, weights: list[float]) -> Study:
     probes = ("features", "accuracy")[: 2 if role == "classification" else 1]
     rows = [row("constant", probes=probes[1:]), replace(SOURCE_ONLY, probes=probes)]
     rows += [row("shrink", f"{weight:g}", probes, weight=weight) for weight in weights]
     if role == "classification":
         setup = setup.with_network(head="softmax")
+        rows.append(twice_the_steps(setup, "Source only"))
     return adaptation_study(data, setup, rows, picked(every_pair, positions=[task]), role)
 
 
