@@ -16,7 +16,7 @@ from typing import TYPE_CHECKING, Any
 from .own import OwnMethod, own_method
 from ..names import choose
 
-# %% ../../nbs/methods/07_registry.ipynb #58307fb7
+# %% ../../nbs/methods/07_registry.ipynb #fb5a5b74
 if TYPE_CHECKING:
     from dgr.methods.method import Method
 
@@ -89,7 +89,7 @@ def name_of(method: Any) -> str:
         except (ImportError, AttributeError) as error:
             raise ValueError(f"Cannot import the method {method!r}: {error}") from error
     if not isinstance(method, type):
-        return choose("method", method, {name: name for name in available_methods()})
+        return choose("method", method, {name: name for name in (*METHODS, *OTHERS)})
     if not issubclass(method, Method):
         raise ValueError(f"{method.__name__} must be a subclass of dgr.methods.method.Method.")
     place = f"{method.__module__.removeprefix('dgr.methods.')}.{method.__name__}"
@@ -101,8 +101,8 @@ def trains_network(name: str) -> bool:
 
 
 def available_methods() -> list[str]:
-    """The names that `DomainRegressor(method=...)` accepts."""
-    return [*METHODS, *OTHERS]
+    """The names that `DomainRegressor(method=...)` accepts. With its package, so is "catboost"."""
+    return [name for name in (*METHODS, *OTHERS) if name != "catboost"]
 
 
 def title_of_method(name: str) -> str:

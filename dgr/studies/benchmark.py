@@ -220,9 +220,7 @@ def benchmark(
     entries, runs, spared = list[Record](), dict[str, Run](), set[str]()
     for study in studies:
         earlier = committed.get(identity(heading(study)), {})
-        entry, own, others = _planned(
-            study, usual[study.data], earlier, new, lent | done
-        )
+        entry, own, others = _planned(study, usual[study.data], earlier, new, lent | done)
         entries, runs, spared = [*entries, entry], runs | own, spared | others
     sweep(
         {key: runs[key] for key in runs if key not in lent and key not in spared},

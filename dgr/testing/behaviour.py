@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['behaviour_of', 'differences', 'check_behaviour', 'pin']
 
-# %% ../../nbs/testing/03_behaviour.ipynb #2fc3c3b0
+# %% ../../nbs/testing/03_behaviour.ipynb #f0cae78f
 import functools
 import json
 import math
@@ -23,7 +23,7 @@ from ..engine.protocol import Run
 from ..engine.revisions import revisions_of
 from ..engine.runs import perform
 from ..methods.recipe import Recipe
-from ..methods.registry import METHODS, available_methods, needs_of, reads_target
+from ..methods.registry import METHODS, OTHERS, needs_of, reads_target
 from ..networks.regressor import NetworkSpec
 from .checks import example_domains
 
@@ -96,7 +96,7 @@ def behaviour_of(name: str) -> dict[str, Any]:
                 outputs[f"{case}: {group} {measure}"] = float(f"{value:.5g}")
     return {"revisions": revisions_of(name), "outputs": outputs}
 
-# %% ../../nbs/testing/03_behaviour.ipynb #5bd65938
+# %% ../../nbs/testing/03_behaviour.ipynb #0aa1517d
 def differences(pinned: Mapping[str, float], found: Mapping[str, float]) -> list[str]:
     def agree(name: str) -> bool:
         loose = name.endswith(("gradient", "spread", "bmp", "a_distance")) or "trees" in name
@@ -120,7 +120,7 @@ def check_behaviour(name: str, pinned: Mapping[str, Any], found: Mapping[str, An
 def pin(path: Path, names: Sequence[str] = ()) -> None:
     """Store the behaviour of each method that is new, or whose revision has been raised."""
     pins = json.loads(path.read_text(encoding="utf-8")) if path.exists() else {}
-    for name in names or available_methods():
+    for name in names or (*METHODS, *OTHERS):
         found = behaviour_of(name)
         if name in pins:
             check_behaviour(name, pins[name], found)
