@@ -5,9 +5,10 @@
 # %% auto #0
 __all__ = ['load_crime', 'load_skillcraft', 'load_house', 'load_coast', 'load_uji', 'load_corn']
 
-# %% ../../nbs/data/15_benchmarks.ipynb #60496c0f
+# %% ../../nbs/data/15_benchmarks.ipynb #8574c1a4
 import math
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -17,7 +18,7 @@ import torch
 from .domains import DataSet, Units, whole_domain
 from .locations import locate
 
-# %% ../../nbs/data/15_benchmarks.ipynb #65019dde
+# %% ../../nbs/data/15_benchmarks.ipynb #54bc1249
 def _data_set(
     inputs: pd.DataFrame, labels: pd.DataFrame, places: Any, tests: Sequence[str], unit: str = ""
 ) -> DataSet:
@@ -33,22 +34,32 @@ def _data_set(
     return DataSet(domains, tuple(map(str, labels.columns)), Units(unit), unbounded, table=inputs)
 
 
-def _parts(codes: pd.Series, validation: int, test: int, authors: bool) -> pd.Series:
-    sources = np.where(codes < validation, "train", "validation") if authors else codes.astype(str)
-    return pd.Series(np.where(codes < test, sources, "test"))
+def _yao_set(
+    inputs: pd.DataFrame,
+    labels: pd.DataFrame,
+    codes: pd.Series,
+    cuts: tuple[int, int],
+    authors: bool,
+    unit: str = "",
+) -> DataSet:
+    """The `cuts` are the codes at which the validation rows and the test rows start."""
+    sources = np.where(codes < cuts[0], "train", "validation") if authors else codes.astype(str)
+    if authors:
+        inputs = inputs.fillna(inputs.mean())
+        inputs = ((inputs - inputs.min()) / (inputs.max() - inputs.min())).fillna(0)
+    places = np.where(codes < cuts[1], sources, "test")
+    return replace(_data_set(inputs, labels, places, ["test"], unit), ready=authors)
 
 
 def load_crime(authors: bool = False) -> DataSet:
     table = pd.read_csv(locate("crime", "communities.data")[0], header=None, na_values="?")
-    places = _parts(table[0], 40, 47, authors)
-    return _data_set(table.loc[:, 5:126].add_prefix("x"), table[[127]], places, ["test"])
+    return _yao_set(table.loc[:, 5:126].add_prefix("x"), table[[127]], table[0], (40, 47), authors)
 
 
 def load_skillcraft(authors: bool = False) -> DataSet:
     table = pd.read_csv(locate("skillcraft", "SkillCraft1_Dataset.csv")[0], na_values="?")
-    places = _parts(table["LeagueIndex"], 5, 6, authors)
     inputs = table.drop(columns=["GameID", "LeagueIndex", "ActionLatency"])
-    return _data_set(inputs, table[["ActionLatency"]], places, ["test"], "ms")
+    return _yao_set(inputs, table[["ActionLatency"]], table["LeagueIndex"], (5, 6), authors, "ms")
 
 
 def load_house() -> DataSet:

@@ -100,7 +100,7 @@ def whole_domain(
         labels = labels.reshape(len(rows), -1).float()
     return Domain(name, store, rows, rows if groups is None else groups, labels)
 
-# %% ../../nbs/data/01_domains.ipynb #58fe4d6a
+# %% ../../nbs/data/01_domains.ipynb #a59a89e9
 @dataclass(frozen=True)
 class Units:
     """A scaled label u stands for `low + u * (high - low)`, after a log or a square root."""
@@ -139,6 +139,7 @@ class DataSet:
     notes: tuple[str, ...] = ()  # every row that was left out, and why
     imitation: bool = False  # made here, in place of the published files
     table: "pd.DataFrame | None" = None  # a table's columns; the store then only mirrors them
+    ready: bool = False  # the store's columns are already scaled for a network
 
     @property
     def names(self) -> list[str]:

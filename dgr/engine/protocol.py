@@ -63,7 +63,7 @@ class Trial:
     oracle: Domain
     left_out: Domain | None
 
-# %% ../../nbs/engine/12_protocol.ipynb #0ec6bcc1
+# %% ../../nbs/engine/12_protocol.ipynb #8d5ddc0d
 @functools.lru_cache(maxsize=2)
 def _frozen_features(pixels: Tensor, network: str) -> Tensor:
     def build(entry: Path) -> None:
@@ -77,11 +77,11 @@ def _frozen_features(pixels: Tensor, network: str) -> Tensor:
 
 
 def raw_table(data: DataSet, frozen: str) -> pd.DataFrame | None:
-    """Every row before it is encoded; or None for images, which are ready."""
+    """Every row before it is encoded; or None for inputs that are ready, as images are."""
     store = data.domains[0].store
     if frozen:
         store = _frozen_features(cast(Tensor, store), frozen)
-    if len(store.shape) > 2:
+    if len(store.shape) > 2 or data.ready:
         return None
     return pd.DataFrame(cast(Tensor, store).numpy()) if data.table is None else data.table
 
