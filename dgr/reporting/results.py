@@ -162,7 +162,7 @@ def not_run(study: Record) -> list[tuple[str, str]]:
         return [(study["title"], study["missing"])]
     return [(row["title"], row["skipped"]) for row in study["rows"] if "skipped" in row]
 
-# %% ../../nbs/reporting/03_results.ipynb #48ccbd25
+# %% ../../nbs/reporting/03_results.ipynb #6f6ef51e
 def _cells(study: Record, records: Mapping[str, Record]) -> Iterator[Record]:
     for row in study["rows"]:
         for cell in row.get("cells", []):
@@ -178,7 +178,7 @@ def _cells(study: Record, records: Mapping[str, Record]) -> Iterator[Record]:
                 line |= checkpoint["target"] | checkpoint["selection"]
                 line |= (record["importance"] or {}) | {"history": record["history"]}
                 line |= {"key": cell["search"][[f[0] is record for f in search].index(True)][0]}
-                line["constant_error"] = record.get("constant_error")
+                line["constant_error"] = record.get("constant_error", np.nan)
             yield line
 
 
