@@ -3,41 +3,45 @@
 import importlib.util
 import math
 import traceback
-from collections.abc import Callable
-from typing import Any
 
 import torch
 
 from benchmarks import record, steps, sweep
-from benchmarks.timing import Lines, Options
+from benchmarks.timing import Line, Lines, Options
 from dgr.methods.registry import METHODS
 from dgr.testing.devices import check_device, check_replay
 
+LIMITS = {"table": 0.02, "images": 0.02, "replay": 1e-3}
 
-def _distance(check: Callable[..., float], *arguments: Any) -> float | str:
-    """The check's result, or what went wrong."""
-    try:
-        with torch.backends.cudnn.flags(enabled=True, allow_tf32=False):
-            distance = float(check(*arguments))
-    except Exception as fault:  # one method's fault must not hide the others'
-        traceback.print_exc()
-        return type(fault).__name__
-    return distance if math.isfinite(distance) else "not finite"
+
+def _checked(name: str, device: str) -> Line:
+    distances = {
+        "table": check_device(name, False, device),
+        "images": check_device(name, True, device),
+    }
+    replays = [check_replay(name, images, device) for images in (False, True)]
+    distances["replay"] = float(torch.tensor([distance for distance, _ in replays]).max())
+    passes = all(distances[kind] < limit for kind, limit in LIMITS.items())
+    return {
+        **{kind: d if math.isfinite(d) else "not finite" for kind, d in distances.items()},
+        "recorded": "yes" if all(recorded for _, recorded in replays) else "no",
+        "passes": "yes" if passes else "no",
+    }
 
 
 def agreement(options: Options) -> Lines:
-    limits = {"table": 0.02, "images": 0.02, "replay": 1e-3}
     for name in options.size(list(METHODS), tiny=["erm", "rsd_bmp", "jdot"]):
+        line: Line = {"method": name, **dict.fromkeys([*LIMITS, "recorded"])}
         if name == "jdot" and not importlib.util.find_spec("ot"):
-            yield {"method": name, **dict.fromkeys(limits), "passes": "not run: POT is absent"}
+            yield line | {"passes": "not run: POT is absent"}
             continue
-        found = {
-            "table": _distance(check_device, name, False, options.device),
-            "images": _distance(check_device, name, True, options.device),
-            "replay": _distance(check_replay, name, options.device),
-        }
-        passes = all(isinstance(found[k], float) and found[k] < limits[k] for k in limits)
-        yield {"method": name, **found, "passes": "yes" if passes else "no"}
+        try:
+            with torch.backends.cudnn.flags(enabled=True, deterministic=True, allow_tf32=False):
+                line |= _checked(name, options.device)
+        except Exception:  # one method's fault must not hide the others'
+            traceback.print_exc()
+            line["passes"] = "no"
+        yield line
 
 
 BENCHMARKS = {

@@ -204,7 +204,7 @@ def _do(small: Sequence[Job], large: Sequence[Job], gpu: bool, verbose: bool) ->
         pool.shutdown(cancel_futures=True)
         bar.close()
 
-# %% ../../nbs/engine/10_fit.ipynb #dae7511c
+# %% ../../nbs/engine/10_fit.ipynb #66378b36
 def fit(
     problems: Sequence[Problem], watch: Watch | None = None, resumption: Resumption | None = None
 ) -> list[NetworkFit | ClassicalFit]:
@@ -213,7 +213,9 @@ def fit(
 
     def classical(place: int) -> None:
         problem = problems[place]
-        model = fit_classical(problem.method, problem.rows.inputs(), problem.labels, problem.seed)
+        # A constant reads no inputs, and painting or loading every image would take a while.
+        rows = problem.rows.sample(1) if problem.method == "constant" else problem.rows
+        model = fit_classical(problem.method, rows.inputs(), problem.labels, problem.seed)
         results[place] = ClassicalFit(model)
 
     networks = {k: with_steps(p) for k, p in enumerate(problems) if p.method not in CLASSICAL}

@@ -47,7 +47,7 @@ class Diverged(ArithmeticError):
     def __str__(self) -> str:
         return f"Training diverged at step {self.step}: {self.term!r} was not finite."
 
-# %% ../../nbs/engine/07_loop.ipynb #ab3cdf83
+# %% ../../nbs/engine/07_loop.ipynb #d0c921f2
 class Training:
     """Iterate to train. Each checkpoint gives every run's mean terms since the last one."""
 
@@ -55,10 +55,9 @@ class Training:
         self.stack, self.verbose = Stack(methods), verbose
         self.failures: list[Diverged | None] = [None] * len(methods)
         self.step: Callable[[Parts], Tensor] = self.stack.step
-        # Recording pays where launching kernels is the cost, and the rows are on the device.
-        rows = methods[0].task.pooled
-        resident = rows.holds_table and isinstance(rows.store, Tensor) and rows.store.is_cuda
-        self.records = resident and not isinstance(methods[0].network.encoder, OwnEncoder)
+        # A user's encoder may make choices in Python, which a recording would not repeat.
+        own = any(isinstance(part, OwnEncoder) for part in methods[0].network.modules())
+        self.records = self.stack.optimizer.weights.is_cuda and not own
 
     def __iter__(self) -> Iterator[list[dict[str, float]]]:
         first, recipe, log = self.stack.first, self.stack.first.task.recipe, []

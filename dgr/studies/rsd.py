@@ -8,7 +8,7 @@ __all__ = ['WEIGHTS_TRIED', 'SOURCE_ONLY', 'RSD', 'RSD_BMP', 'PUBLISHED_ROWS', '
            'table4_studies', 'table5_studies', 'table6_studies', 'adaptation_table', 'feature_study', 'figure1_studies',
            'figure8_studies']
 
-# %% ../../nbs/studies/04_rsd.ipynb #39615d1c
+# %% ../../nbs/studies/04_rsd.ipynb #51ae9cc1
 import itertools
 from collections.abc import Iterable
 from dataclasses import replace
@@ -18,17 +18,17 @@ import pandas as pd
 
 from ..methods.registry import title_of_method
 from ..reporting.comparisons import published_columns, published_table, task_columns
-from ..reporting.results import Results
+from ..reporting.results import Result, Results
 from ..reporting.tables import Table, columns_table
 from ..store.manifests import Row
 from .scales import Scale, Setup
 from .study import Study, TaskRule, every_pair, picked, row, twice_the_steps
 
-# %% ../../nbs/studies/04_rsd.ipynb #69c83240
+# %% ../../nbs/studies/04_rsd.ipynb #97a0ecf1
 WEIGHTS_TRIED = {
     "dan": [1.0, 0.1, 0.01],
     "dann": [1.0, 0.1, 0.01],
-    "mcd": [1.0, 0.1],
+    "mcd": [1.0, 0.1, 0.01],
     "afn": [0.05, 5e-3, 5e-4],
     "dd": [0.1],
 }
@@ -158,7 +158,14 @@ TABLE6 = published_table(
 LATER_AVERAGES = {"dare_gram": 0.164, "uga": 0.060}  # on Table 4's tasks, quoted second-hand
 STEP_MILLISECONDS = {"erm": 203, "rsd_bmp": 229}  # on a Titan V
 
-# %% ../../nbs/studies/04_rsd.ipynb #c0d2ac27
+# %% ../../nbs/studies/04_rsd.ipynb #8c766a12
+def _won_by_the_critic(result: Result) -> list[str]:
+    """The tasks on which DANN's critic ended far below the 0.69 of a guess, for some seed."""
+    cells = result.cells[result.cells["row"] == title_of_method("dann")].dropna(subset="history")
+    won = [history[-1]["terms"]["critic"] < 0.1 for history in cells["history"]]
+    return list(cells.loc[won, "task"].unique())
+
+
 def adaptation_table(number: int, results: Results) -> Table:
     """Table 4, 5 or 6, beside the published one."""
     paper, published = {4: ("dSprites", TABLE4), 5: ("MPI3D", TABLE5), 6: ("Biwi", TABLE6)}[number]
@@ -171,6 +178,11 @@ def adaptation_table(number: int, results: Results) -> Table:
     for result in results:
         prefix = f"{result.title}: " if len(results.studies) > 1 else ""
         columns |= task_columns(result, "mae", prefix)
+        if tasks := _won_by_the_critic(result):
+            notes.append(
+                f"On {', '.join(tasks)}, DANN's critic came to tell the domains apart without "
+                "error. Its gradient then vanishes, and nothing aligns them."
+            )
     columns |= published_columns(published, results, [*PUBLISHED_ROWS, *LATER_ROWS])
     titles = ", ".join(result.title for result in results) or f"{paper} (not run)"
     caption = (

@@ -151,10 +151,15 @@ def check_learns(
         axis.legend(fontsize=7)
     axes[0, 0].set_ylabel("prediction")
 
-# %% ../../nbs/testing/01_checks.ipynb #3c8fbed1
-def varied_runs(kind: type[Method], device: str = "cpu", **settings: Any) -> list[Method]:
+# %% ../../nbs/testing/01_checks.ipynb #9616ead4
+def varied_runs(
+    kind: type[Method], device: str = "cpu", images: bool = False, **settings: Any
+) -> list[Method]:
     """Three untrained runs that differ in all that a stack lets them."""
-    domains, methods = to_device(example_domains("images" in kind.needs), torch.device(device)), []
+    domains, methods = (
+        to_device(example_domains(images or "images" in kind.needs), torch.device(device)),
+        [],
+    )
     for k in range(3):
         drawn = kind.settings_from(kind.settings_type().drawn(random.Random(k))).searched_floats()
         recipe = Recipe(8, 12, 0.02 * (k + 1), 0.01 * k, "sgd", checkpoints=2)

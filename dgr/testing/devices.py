@@ -16,7 +16,7 @@ from ..methods.prediction import predict
 from ..methods.registry import method_class
 from .checks import example, example_domains, network_gradient, trained, varied_runs
 
-# %% ../../nbs/testing/02_devices.ipynb #0d5284ea
+# %% ../../nbs/testing/02_devices.ipynb #9bfebc6b
 def _late_gradient(name: str, images: bool, device: str) -> Tensor:
     method, _ = example(method_class(name), images, device=device)
     method.step = method.task.recipe.steps - 2  # when every delayed term is on
@@ -34,13 +34,18 @@ def check_device(name: str, images: bool, device: str) -> float:
     return float(torch.dist(here, there) / here.norm())
 
 
-def check_replay(name: str, device: str) -> float:
-    """The relative distance between a stack's movements with and without a CUDA graph."""
-    movements = []
+def check_replay(name: str, images: bool, device: str) -> tuple[float, bool]:
+    """The relative distance between the weights' movements with and without a CUDA graph.
+
+    Also says whether the step was recorded. Tables are trained as a stack, and images alone.
+    """
+    movements, replayed = [], False
     for wanted in (True, False):
-        training = Training(varied_runs(method_class(name), device))
+        runs = varied_runs(method_class(name), device, images)
+        training = Training(runs[:1] if images else runs)
         training.records &= wanted
         start = training.stack.optimizer.weights.clone()
         list(training)
         movements.append(training.stack.optimizer.weights - start)
-    return float(torch.dist(movements[0], movements[1]) / movements[1].norm())
+        replayed |= training.step != training.stack.step
+    return float(torch.dist(movements[0], movements[1]) / movements[1].norm()), replayed
