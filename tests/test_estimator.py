@@ -152,13 +152,10 @@ def test_a_published_figure_is_what_the_estimator_gives(method):
     rows, test = Task(data.domains[:4]).pooled, trial_of(run, data).test
     X, X_test = (data.table.iloc[part.rows.numpy()] for part in (rows, test))
     sites = np.repeat(sources, [len(data[name]) for name in sources])
-    model = DomainRegressor(
-        method,
-        y_range=data.label_range,
-        network=record["run"]["network"],
-        recipe=record["run"]["recipe"],
-        random_state=run.seed,
-    ).fit(X, rows.labels, sites, X_test)
+    options = {name: record["run"][name] for name in ("network", "recipe")}
+    options = {"max_steps": recipe.steps} if method == "auto" else options
+    model = DomainRegressor(method, y_range=data.label_range, random_state=run.seed, **options)
+    model.fit(X, rows.labels, sites, X_test)
     error = np.mean((model.predict(X_test) - test.labels.numpy()) ** 2)
     assert error == pytest.approx(chosen["target"]["mse"], rel=1e-4)
 

@@ -5,13 +5,14 @@
 # %% auto #0
 __all__ = ['DataSpec', 'title_of', 'load_data']
 
-# %% ../../nbs/data/13_catalog.ipynb #2b115dc0
+# %% ../../nbs/data/13_catalog.ipynb #516602b0
 import functools
 from collections.abc import Callable
 from dataclasses import dataclass
 
 from . import benchmarks
 from .ages import load_afad, load_cacd, load_utkface
+from .benchmarks import by_label
 from .domains import DataSet
 from .dsprites import load_dsprites, load_sprite_intervals, load_sprite_shapes
 from .heads import load_biwi, load_pointing
@@ -21,7 +22,7 @@ from .tables import PUBLIC_TABLES, load_listings, load_rental, load_table_interv
 from .toy import MECHANISMS, load_toy
 from ..names import choose
 
-# %% ../../nbs/data/13_catalog.ipynb #af4dd030
+# %% ../../nbs/data/13_catalog.ipynb #bce865a5
 @dataclass(frozen=True)
 class DataSpec:
     """Which data set, and at what size."""
@@ -65,6 +66,13 @@ def _entries(size: int, rows: int | None) -> dict[str, tuple[str, Callable[[], D
         "coast": ("California by coast", benchmarks.load_coast),
         "uji": ("UJIIndoorLoc", benchmarks.load_uji),
         "corn": ("Corn", benchmarks.load_corn),
+        "crime_intervals": ("Crime by label", lambda: by_label(benchmarks.load_crime())),
+        "skillcraft_intervals": (
+            "SkillCraft by label",
+            lambda: by_label(benchmarks.load_skillcraft()),
+        ),
+        "house_intervals": ("House by label", lambda: by_label(benchmarks.load_house())),
+        "uji_intervals": ("UJIIndoorLoc by label", lambda: by_label(benchmarks.load_uji(), 4)),
     }
 
 

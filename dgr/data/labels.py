@@ -76,7 +76,7 @@ def _bounds(y: NDArray[np.float64], y_range: Any) -> NDArray[np.float64]:
         )
     return np.stack([low, high])
 
-# %% ../../nbs/data/23_labels.ipynb #9fa2f094
+# %% ../../nbs/data/23_labels.ipynb #c5d52ede
 class Labels:
     """The scaling of the labels, and their bounds."""
 
@@ -96,13 +96,17 @@ class Labels:
                 f"not {y_range!r}."
             )
 
-    def _span(self, y: NDArray[np.float64]) -> tuple[float, float]:
+    def _span(self, y: NDArray[np.float64], keeps_sign: bool = True) -> tuple[float, float]:
         scaled, (low, high) = (
             Labels.scaled(self, part) for part in (y, np.stack([self.low, self.high]))
         )
-        margin = np.maximum(np.ptp(scaled, axis=0), 0.2) / 4
-        low = np.where(np.isfinite(low), low, np.floor(16 * (scaled.min(axis=0) - margin)) / 16)
-        high = np.where(np.isfinite(high), high, np.ceil(16 * (scaled.max(axis=0) + margin)) / 16)
+        reach = np.maximum(np.ptp(scaled, axis=0), 0.2)
+        below, above = (np.where(np.isfinite(end), 8 * reach, reach / 2) for end in (low, high))
+        if keeps_sign:
+            unsigned = (y.min(axis=0) >= 0) & np.isinf(low)
+            low = np.where(unsigned, 0.5 - self.centre / self.unit, low)
+        low = np.maximum(low, np.floor(16 * (scaled.min(axis=0) - below)) / 16)
+        high = np.minimum(high, np.ceil(16 * (scaled.max(axis=0) + above)) / 16)
         return float(low.min()), float(max(high.max(), low.min() + 1e-3))
 
     @property
@@ -133,7 +137,7 @@ class LogLabels(Labels):
         self.flat, logs = y.ndim == 1, np.log(y).reshape(len(y), -1)
         self.low, self.high = bounds
         self.centre, self.unit = logs.mean(axis=0), 5 * logs.std(axis=0).clip(1e-12)
-        self.span = self._span(logs)
+        self.span = self._span(logs, keeps_sign=False)
         self.variance = np.zeros(logs.shape[1])  # of the errors in the logarithms
 
     def scaled(self, y: NDArray[np.float64]) -> NDArray[np.float64]:

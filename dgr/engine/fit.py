@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['Checkpoint', 'Watch', 'Job', 'NetworkFit', 'ClassicalFit', 'stack_size', 'fit']
 
-# %% ../../nbs/engine/10_fit.ipynb #0d6e4af7
+# %% ../../nbs/engine/10_fit.ipynb #7edcf2f9
 import contextlib
 import copy
 import functools
@@ -29,10 +29,11 @@ from .models import Model, NetworkModel
 from .problem import Problem, Split, split_problems, with_steps
 from .resuming import Resumption
 from .stack import CannotStack, signature
-from ..methods.classical import CLASSICAL, fit_classical
+from ..methods.classical import fit_classical
 from ..methods.method import Method
 from ..methods.prediction import predict
-from ..methods.registry import method_class
+from ..methods.prior_free_trees import fit_corrected_trees
+from ..methods.registry import method_class, trains_network
 
 # %% ../../nbs/engine/10_fit.ipynb #7546bb9e
 Checkpoint = dict[str, Any]
@@ -116,7 +117,19 @@ class ClassicalFit:
     history: list[Checkpoint] = field(default_factory=list)
     failure: None = None
 
-# %% ../../nbs/engine/10_fit.ipynb #62731559
+# %% ../../nbs/engine/10_fit.ipynb #1fdc39c2
+def _without_a_network(problem: Problem) -> Model:
+    rows, target = problem.rows, problem.target
+    if problem.method in ("prior-free trees", "prior-shift trees"):
+        shown = target.inputs() if target and problem.method == "prior-shift trees" else None
+        return fit_corrected_trees(
+            rows.inputs(), rows.labels, problem.label_range, problem.seed, shown
+        )
+    # A constant reads no inputs, and painting or loading every image would take a while.
+    rows = rows.sample(1) if problem.method == "constant" else rows
+    return fit_classical(problem.method, rows.inputs(), problem.labels, problem.seed)
+
+
 def _train(fits: Sequence[NetworkFit], watch: Watch | None, resumption: Resumption | None) -> None:
     alone = len(fits) == 1
     training = Training([fit.method for fit in fits], alone and fits[0].problem.verbose)
@@ -204,7 +217,7 @@ def _do(small: Sequence[Job], large: Sequence[Job], gpu: bool, verbose: bool) ->
         pool.shutdown(cancel_futures=True)
         bar.close()
 
-# %% ../../nbs/engine/10_fit.ipynb #66378b36
+# %% ../../nbs/engine/10_fit.ipynb #f1f0cbea
 def fit(
     problems: Sequence[Problem], watch: Watch | None = None, resumption: Resumption | None = None
 ) -> list[NetworkFit | ClassicalFit]:
@@ -212,13 +225,9 @@ def fit(
     results: dict[int, NetworkFit | ClassicalFit] = {}
 
     def classical(place: int) -> None:
-        problem = problems[place]
-        # A constant reads no inputs, and painting or loading every image would take a while.
-        rows = problem.rows.sample(1) if problem.method == "constant" else problem.rows
-        model = fit_classical(problem.method, rows.inputs(), problem.labels, problem.seed)
-        results[place] = ClassicalFit(model)
+        results[place] = ClassicalFit(_without_a_network(problems[place]))
 
-    networks = {k: with_steps(p) for k, p in enumerate(problems) if p.method not in CLASSICAL}
+    networks = {k: with_steps(p) for k, p in enumerate(problems) if trains_network(p.method)}
     device = device_for(problems[0].device, sum(map(_heaviness, networks.values())) > 1)
     gpu = device.type == "cuda"
     small: list[Job] = []

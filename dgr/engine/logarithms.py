@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['with_best_labels']
 
-# %% ../../nbs/engine/18_logarithms.ipynb #9d3970e7
+# %% ../../nbs/engine/18_logarithms.ipynb #9705b231
 from dataclasses import replace
 from typing import Any
 
@@ -14,10 +14,10 @@ import torch
 from numpy.typing import NDArray
 
 from ..data.labels import Labels, LogLabels
-from .blend import held_out_errors, trial_rows
+from .blend import candidates, held_out_errors, trial_rows
 from .problem import Problem
 
-# %% ../../nbs/engine/18_logarithms.ipynb #c2a91b1c
+# %% ../../nbs/engine/18_logarithms.ipynb #c730f50f
 def _relabelled(problem: Problem, labels: Labels, y: NDArray[np.float64]) -> Problem:
     rows = replace(problem.rows, known_labels=torch.from_numpy(labels.scaled(y)).float())
     return replace(problem, rows=rows, label_range=labels.span)
@@ -34,7 +34,9 @@ def with_best_labels(
         return problem, labels
     logs, (trial, groups) = LogLabels(y, y_range), trial_rows(problem, 2000)
     truth = labels.natural(trial.labels).clip(y.min(axis=0))
-    names = ["ridge", "log ridge", "smooth trees"][: 3 if trial.rows.store.shape[1] <= 300 else 1]
+    names = [name for name in candidates(trial, groups) if name.endswith(("ridge", "smooth trees"))]
+    if not names:  # the prior-free models bend the label themselves
+        return problem, labels
     weights = 1 / (np.bincount(groups)[groups] + 10)  # each site counts about equally
 
     def least_risk(scaling: Labels) -> float:

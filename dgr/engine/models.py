@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['Model', 'clipped', 'NetworkModel', 'Blend']
 
-# %% ../../nbs/engine/05_models.ipynb #1b2dcd48
+# %% ../../nbs/engine/05_models.ipynb #c1c0b26f
 import copy
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
@@ -17,7 +17,6 @@ from numpy.typing import NDArray
 from torch import Tensor, nn
 
 from .devices import torch_threads
-from ..methods.posterior import Posterior
 from ..networks.encoders import OwnEncoder, Pixels
 
 # %% ../../nbs/engine/05_models.ipynb #539a22f3
@@ -43,7 +42,7 @@ def _in_chunks(module: nn.Module, inputs: Tensor, device: str, precise: bool) ->
         outputs[start : start + size] = part
     return outputs.cpu()
 
-# %% ../../nbs/engine/05_models.ipynb #a8166184
+# %% ../../nbs/engine/05_models.ipynb #aeb173f6
 class NetworkModel:
     """A trained predictor. It takes `module` over, and changes it."""
 
@@ -55,9 +54,6 @@ class NetworkModel:
         for weight in module.parameters():
             weight.data = weight.data.clone(memory_format=torch.contiguous_format)
             weight.grad = None
-        for layer in layers:
-            if isinstance(layer, Posterior):
-                layer.merge_equal_bins()
 
     def predict(self, inputs: Tensor, device: str = "cpu") -> NDArray[np.float64]:
         cores = min(torch.get_num_threads(), len(inputs) // 2048)

@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['Run', 'Trial', 'raw_table', 'source_inputs', 'trial_of']
 
-# %% ../../nbs/engine/12_protocol.ipynb #54d94840
+# %% ../../nbs/engine/12_protocol.ipynb #a1c2e426
 import functools
 import hashlib
 from collections.abc import Sequence
@@ -29,9 +29,9 @@ from .logarithms import with_best_labels
 from .problem import Problem
 from ..methods.method import Task
 from ..methods.prediction import predict
-from ..methods.recipe import Recipe
+from ..methods.recipe import Recipe, usual_recipe
 from ..networks.frozen import frozen_encoder
-from ..networks.regressor import NetworkSpec
+from ..networks.regressor import NetworkSpec, usual_network
 
 # %% ../../nbs/engine/12_protocol.ipynb #bee7d873
 @dataclass(frozen=True)
@@ -95,7 +95,7 @@ def _encoded(data: DataSet, sources: tuple[str, ...], frozen: str) -> Store | No
     table = raw_table(data, frozen)
     return None if table is None else source_inputs(table, data, sources).transform(table)
 
-# %% ../../nbs/engine/12_protocol.ipynb #bd62d773
+# %% ../../nbs/engine/12_protocol.ipynb #eaff3cc9
 def trial_of(run: Run, data: DataSet, device: str = "cpu") -> Trial:
     names = tuple(name for name in run.sources if name != run.left_out)
     store = _encoded(data, names, run.network.frozen)
@@ -106,7 +106,11 @@ def trial_of(run: Run, data: DataSet, device: str = "cpu") -> Trial:
     sources = [encoded(data[name]) for name in names]
     rows = Task(sources).pooled
     y = rows.labels.double().numpy().clip(*data.label_range)  # float32 may round past an end
-    labels = Labels(y, data.label_range, to_range=run.network.head != "linear")
+    network, recipe, passes = run.network, run.recipe, None
+    if run.method == "auto" and rows.holds_table:  # as a user calls it, but with this many steps
+        network, recipe = usual_network(False, None, None), usual_recipe(len(rows), recipe.steps)
+        passes = 50
+    labels = Labels(y, data.label_range, to_range=network.head != "linear")
     (test,), spare = hold_out([encoded(data[run.target])], run.seed)
     if "published" in run.probes:
         test, spare = encoded(data[run.target]), []
@@ -118,8 +122,9 @@ def trial_of(run: Run, data: DataSet, device: str = "cpu") -> Trial:
         bounded=labels.bounded,
         method=run.method,
         settings=run.settings,
-        network=run.network,
-        recipe=run.recipe,
+        network=network,
+        recipe=recipe,
+        passes=passes,
         seed=run.seed,
         device=device,
     )

@@ -10,9 +10,9 @@ from ..methods.classical import REVISIONS
 from ..methods.own import OwnMethod
 from ..methods.registry import method_class
 
-# %% ../../nbs/engine/14_revisions.ipynb #e72a3804
+# %% ../../nbs/engine/14_revisions.ipynb #375f48fc
 ENGINE_REVISION = 2
-BLEND_REVISION = 3  # how `auto` chooses and weighs its candidates
+BLEND_REVISION = 4  # how `auto` chooses and weighs its candidates
 _CANDIDATES = *REVISIONS.keys() - {"catboost"}, "erm", "prior_free", "prior_shift", "self_training"
 
 

@@ -92,7 +92,7 @@ class Queue:
         share = max(6, math.ceil(sum(map(len, self.families)) / self.cores))
         return size if gpu else min(size, share)
 
-# %% ../../nbs/engine/16_sweep.ipynb #f51a1c17
+# %% ../../nbs/engine/16_sweep.ipynb #cfa6df25
 def _start_worker(device: str, parent: int) -> None:
     def leave_with_parent() -> None:
         while os.getppid() == parent:
@@ -129,11 +129,21 @@ def worker(device: str) -> Iterator[Executor]:
         pool.shutdown(kill_workers=True)
 
 
+def _gpu_workers() -> list[str]:
+    """A worker for each 32 GB of a GPU, which then trains while another worker scores a run."""
+    sizes = [
+        torch.cuda.get_device_properties(k).total_memory for k in range(torch.cuda.device_count())
+    ]
+    return [
+        f"cuda:{k}" for k, size in enumerate(sizes) for _ in range(min(3, max(1, size // 2**35)))
+    ]
+
+
 def _on_this_machine(runs: Job, records: Path, seconds: float | None) -> Iterator[int]:
     """Yields the size of each job as it ends."""
     started = time.monotonic()
     usable = Queue(runs, 1).take(gpu=True) and not gpu_problem()
-    gpus = [f"cuda:{k}" for k in range(torch.cuda.device_count() if usable else 0)]
+    gpus = _gpu_workers() if usable else []
     cores = int(os.environ.get("DGR_WORKERS") or max(1, loky.cpu_count() - len(gpus)))
     if cores < 1:
         raise ValueError(f"DGR_WORKERS must be at least 1, not {cores}.")

@@ -82,7 +82,7 @@ def describe(module: nn.Module) -> dict[str, Any]:
     arguments = {name: getattr(module, name) for name in LAYER_ARGUMENTS[tag]}
     return {"layer": tag, "arguments": arguments, "arrays": arrays, "parts": parts}
 
-# %% ../../nbs/estimator/03_layers.ipynb #488cf291
+# %% ../../nbs/estimator/03_layers.ipynb #f9de2dc0
 def _empty_layer(
     tag: str, arguments: dict[str, Any], tensors: dict[str, Any], parts: dict[str, nn.Module]
 ) -> nn.Module:
@@ -94,7 +94,7 @@ def _empty_layer(
             case "Regressor" | "OwnEncoder":
                 return kind(**parts, **arguments)
             case "Centre":
-                return kind(parts["network"], tensors["start"], tensors["unit"], parts.get("path"))
+                return kind(**parts, **tensors)
             case "Posterior":
                 return kind(**tensors)
             case "ResNet":
@@ -117,7 +117,15 @@ def _own_encoder(name: str, tensors: dict[str, Any], encoder: nn.Module | None) 
         raise Refusal(f"The encoder is not like the {name} that was saved. {error}") from error
     return module
 
-# %% ../../nbs/estimator/03_layers.ipynb #74f27acb
+# %% ../../nbs/estimator/03_layers.ipynb #61d1716e
+def _absorb_stretch(tensors: dict[str, Any], path: Any) -> None:
+    """Earlier files stretch a centre's path about its start. That is another path and start."""
+    stretch = 30 * tensors["unit"].double() * tensors.pop("stretch").double()
+    if path is not None:
+        path.weight = path.weight.double() * (1 + stretch)
+        tensors["start"] = -stretch * tensors["start"].double()
+
+
 def rebuild(description: Mapping[str, Any], encoder: nn.Module | None = None) -> nn.Module:
     """A module for prediction. `encoder` supplies the code of one that was stored as weights."""
     tensors = {
@@ -129,6 +137,10 @@ def rebuild(description: Mapping[str, Any], encoder: nn.Module | None = None) ->
     tag = description["layer"]
     arguments = {name: description["arguments"][name] for name in LAYER_ARGUMENTS.get(tag, [])}
     parts = {name: rebuild(part, encoder) for name, part in description["parts"].items()}
+    if tag == "Centre" and "stretch" in tensors:
+        _absorb_stretch(tensors, parts.get("path"))
+    if tag == "Posterior":  # files from before labels were bent have no values
+        tensors.setdefault("values", tensors["edges"].repeat(len(tensors["prior"]), 1))
     module = _empty_layer(tag, arguments, tensors, parts)
     if tag != "Sequential":
         for name, part in parts.items():

@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['DomainRegressor', 'load', 'check_parameters', 'seed_of', 'fit_together']
 
-# %% ../../nbs/estimator/10_regressor.ipynb #16097439
+# %% ../../nbs/estimator/10_regressor.ipynb #c280ac17
 import copy
 import math
 import numbers
@@ -38,7 +38,7 @@ from .familiarity import Familiarity, as_table, overall
 from .intervals import Calibration, widened
 from .storage import read_model, write_model
 from .training_rows import DataWarning, screening_notes, tame_rows
-from ..methods.recipe import Recipe
+from ..methods.recipe import Recipe, usual_recipe
 from ..methods.registry import method_class, name_of, trains_network
 from ..names import choose
 from ..networks.encoders import OwnEncoder
@@ -239,7 +239,7 @@ def check_parameters(model: DomainRegressor) -> None:
         raise TypeError(f"keep must be a list of names, such as [{model.keep!r}].")
     device_for(model.device, heavy=False)
 
-# %% ../../nbs/estimator/10_regressor.ipynb #1282eef7
+# %% ../../nbs/estimator/10_regressor.ipynb #d07b2448
 def _network(model: DomainRegressor, images: bool) -> NetworkSpec:
     widths = None if model.hidden_sizes is None else np.ravel(model.hidden_sizes).tolist()
     named = model.encoder if isinstance(model.encoder, str) else None
@@ -250,15 +250,11 @@ def _network(model: DomainRegressor, images: bool) -> NetworkSpec:
 
 
 def _recipe(model: DomainRegressor, network: NetworkSpec, rows: int, images: bool) -> Recipe:
-    usual = Recipe(
-        steps=int(model.max_steps or (600 if images else 1200)),
+    usual = replace(
+        usual_recipe(rows, int(model.max_steps or (600 if images else 1200))),
         batch_size=int(model.batch_size),
         learning_rate=float(model.learning_rate),
-        weight_decay=0.1 / rows,
         encoder_rate=0.1 if network.pretrained else 1.0,
-        checkpoints=5,
-        evaluation_rows=500,
-        held_out=min(0.1, 500 / rows),
     )
     return replace(usual, **model.recipe or {})
 

@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['write_model', 'read_model']
 
-# %% ../../nbs/estimator/09_storage.ipynb #7e966489
+# %% ../../nbs/estimator/09_storage.ipynb #2f5906f6
 import os
 from collections.abc import Mapping
 from pathlib import Path
@@ -24,6 +24,7 @@ from .familiarity import Familiarity
 from .intervals import Calibration
 from .layers import describe, rebuild
 from ..methods.classical import Constant, Linear, LogLinear, Trees
+from ..methods.prior_free_trees import CorrectedTrees
 from ..methods.trees import Forest
 from ..store.archive import read_archive, reporting_damage, write_archive
 
@@ -72,13 +73,16 @@ def _restored_inputs(fields: Mapping[str, Any]) -> Inputs:
             raise ValueError(f"A column has more than {MOST_LEVELS} levels.")
     return inputs
 
-# %% ../../nbs/estimator/09_storage.ipynb #25876022
+# %% ../../nbs/estimator/09_storage.ipynb #7ca61438
 def _described_model(model: Model) -> dict[str, Any]:
     match model:
         case NetworkModel():
             return {"kind": "network", "network": describe(model.module)}
         case Trees():
             return {"kind": "trees", "forests": _described(model.forests)}
+        case CorrectedTrees():
+            layers = {"path": describe(model.path), "posterior": describe(model.posterior)}
+            return {"kind": "corrected trees", "stages": _described(model.stages), **layers}
         case Linear():
             return {"kind": "linear", **_described(model)}
         case LogLinear():
@@ -94,6 +98,10 @@ def _restored_model(fields: Mapping[str, Any], encoder: nn.Module | None) -> Mod
             return NetworkModel(rebuild(fields["network"], encoder))
         case "trees":
             return Trees([Forest(**forest) for forest in fields["forests"]])
+        case "corrected trees":
+            stages = [[Forest(**forest) for forest in stage] for stage in fields["stages"]]
+            layers: dict[str, Any] = {name: rebuild(fields[name]) for name in ("path", "posterior")}
+            return CorrectedTrees(stages=stages, **layers)
         case "linear":
             return Linear(fields["weight"], fields["bias"])
         case "log linear":

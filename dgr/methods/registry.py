@@ -16,7 +16,7 @@ from typing import TYPE_CHECKING, Any
 from .own import OwnMethod, own_method
 from ..names import choose
 
-# %% ../../nbs/methods/07_registry.ipynb #fb5a5b74
+# %% ../../nbs/methods/07_registry.ipynb #296566f4
 if TYPE_CHECKING:
     from dgr.methods.method import Method
 
@@ -40,6 +40,9 @@ METHODS = {  # name: (its row in a table, "module.Class" under dgr.methods)
     "cmixup": ("C-Mixup", "cmixup.CMixup"),
     "group_dro": ("GroupDRO", "group_dro.GroupDRO"),
     "mamr": ("MAMR", "mamr.MAMR"),
+    "balanced_mse": ("Balanced MSE", "balanced_mse.BalancedMSE"),
+    "lds": ("LDS", "lds.LDS"),
+    "recalibrated": ("Recalibrated ERM", "recalibration.Recalibrated"),
     # Adaptation
     "tca": ("TCA", "tca.TCA"),
     "dan": ("DAN", "dan.DAN"),

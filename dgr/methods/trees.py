@@ -94,7 +94,7 @@ def coarse_cuts(column: NDArray[np.float32], bins: int) -> NDArray[np.float32]:
     step = 2 ** np.floor(np.log2((high - low) / 2))
     return np.unique((np.round((low + high) / 2 / step) * step).astype(np.float32))
 
-# %% ../../nbs/methods/classical/01_trees.ipynb #02d2dd44
+# %% ../../nbs/methods/classical/01_trees.ipynb #b695516a
 @functools.cache
 def _openmp() -> Any:
     from threadpoolctl import ThreadpoolController
@@ -103,9 +103,13 @@ def _openmp() -> Any:
 
 
 def fit_forests(
-    table: NDArray[np.float32], labels: NDArray[np.float64], bins: int, **options: Any
+    table: NDArray[np.float32],
+    labels: NDArray[np.float64],
+    bins: int,
+    weights: NDArray[np.float64] | None = None,
+    **options: Any,
 ) -> list[Forest]:
-    """A forest for each label. `options` are `HistGradientBoostingRegressor`'s."""
+    """A forest for each label. `weights` has the labels' shape, and `options` go to the booster."""
     from sklearn.ensemble import HistGradientBoostingRegressor
 
     cuts = np.full((table.shape[1], bins), np.inf, np.float32)
@@ -115,9 +119,10 @@ def fit_forests(
         cuts[feature, : len(found)], binned[:, feature] = found, np.searchsorted(found, column)
     forests = []
     with _openmp().limit(limits=1 if table.size < 2_000_000 else None):
-        for label in labels.T:
+        for output, label in enumerate(labels.T):
             booster = HistGradientBoostingRegressor(max_bins=bins, **options)
-            arrays = _grown(booster.fit(binned, label))
+            shares = None if weights is None else weights[:, output]
+            arrays = _grown(booster.fit(binned, label, shares))
             last_bin_below = arrays["thresholds"].clip(max=bins - 1).astype(int)
             arrays["thresholds"] = cuts[arrays["features"], last_bin_below]
             forests.append(Forest(**arrays))

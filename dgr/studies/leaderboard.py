@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['BENCHMARKS', 'LEADERBOARD', 'Benchmark', 'leaderboard_studies', 'benchmark_of', 'leaderboard_table']
 
-# %% ../../nbs/studies/16_leaderboard.ipynb #f180057e
+# %% ../../nbs/studies/16_leaderboard.ipynb #5a515d65
 from collections.abc import Sequence
 from dataclasses import replace
 from typing import NamedTuple
@@ -16,10 +16,11 @@ from ..methods.recipe import Recipe
 from ..reporting.results import Result, Results
 from ..reporting.tables import Table, columns_table
 from ..store.manifests import Row
+from .ours import AUTO, AUTO_WITH_TARGET
 from .scales import Scale, Setup
 from .study import Item, Study, Tasks, row
 
-# %% ../../nbs/studies/16_leaderboard.ipynb #629a109a
+# %% ../../nbs/studies/16_leaderboard.ipynb #50e5eb63
 class Benchmark(NamedTuple):
     metric: str
     measure: str
@@ -60,7 +61,7 @@ BENCHMARKS = {
 _RIVALS = "constant ridge trees catboost erm".split()
 _WITHOUT_TARGET = (
     "irm group_dro mldg mmd coral dann sd mtl selfreg transfer rsd cad causirl mode cmixup mamr "
-    "prior_free auto"
+    "prior_free"
 ).split()
 _WITH_TARGET = "tca dan jdot mcd afn rsd_bmp dare_gram dd cod uga prior_shift".split()
 
@@ -73,7 +74,7 @@ def _on_the_tests(names: Sequence[str]) -> Tasks:
     sources = tuple(names[:1] if names[0] == "m5" else names[:-1])
     return {name: (sources, name) for name in names if name not in sources}
 
-# %% ../../nbs/studies/16_leaderboard.ipynb #55423e81
+# %% ../../nbs/studies/16_leaderboard.ipynb #eac3165c
 def _authors_study(data: str, setup: Setup, steps: int, batch: int, rate: float) -> Study:
     recipe = Recipe(steps, batch // 4, rate, schedule="constant", checkpoints=50, held_out=0.01)
     rows = _rows(["erm", "cmixup"])
@@ -97,8 +98,9 @@ def leaderboard_studies(scale: Scale) -> list[Study]:
             Study(data, setup, rows, _on_the_tests) for data in ("crime", "skillcraft", "coast")
         ]
     rows = _rows([*_RIVALS, *_WITHOUT_TARGET])
+    rows.append(replace(AUTO, probes=("published",)))
     rows += [replace(entry, adapt=True) for entry in _rows(_WITH_TARGET)]
-    rows.append(Row("Auto + target inputs (ours)", "auto", adapt=True, probes=("published",)))
+    rows.append(replace(AUTO_WITH_TARGET, probes=("published",)))
     return [Study(data, setup, rows, _on_the_tests) for data in BENCHMARKS] + [
         _authors_study("crime_authors", setup, 200 * 87, 16, 0.001),
         _authors_study("skillcraft_authors", setup, 100 * 59, 32, 0.01),

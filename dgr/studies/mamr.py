@@ -92,7 +92,7 @@ TABLE1 = published_table(
     mamr,     .0189, .0225, .0238, .0459, .0278""",
 )
 
-# %% ../../nbs/studies/03_mamr.ipynb #731fc04d
+# %% ../../nbs/studies/03_mamr.ipynb #d44e1e41
 def plain_descent(title: str, inner_rate: float, **settings: int) -> Row:
     # An inner rate of None is ten times the outer one, so a search moves both together.
     recipe = {"optimizer": "sgd", "momentum": 0.0, "learning_rate": inner_rate / 10}
@@ -106,10 +106,11 @@ def table2_studies(scale: Scale) -> list[Study]:
     rows = [CONSTANT, ERM, UNWEIGHTED, GAUSSIAN, replace(MAMR, title="MAMR-P")]
     rows += [NO_INNER_STEP, PLAIN_DESCENT]
     setups = {"cacd": scale.faces, "utkface": scale.faces, "listings": scale.tables}
-    setups["sprite_intervals"] = replace(scale.images, seeds=1)
+    if not scale.brief:
+        setups["sprite_intervals"] = replace(scale.images, seeds=1)
     return [Study(data, setup, with_control(rows, setup)) for data, setup in setups.items()]
 
-# %% ../../nbs/studies/03_mamr.ipynb #0f7db925
+# %% ../../nbs/studies/03_mamr.ipynb #aabbc989
 FIGURE4_ROWS = [ERM, UNWEIGHTED, MAMR]
 
 
@@ -119,7 +120,7 @@ def _ever_further(names: Sequence[str]) -> Tasks:
 
 
 def figure4_studies(scale: Scale) -> list[Study]:
-    rates, steps = ([0.3, 1.0], [1, 4]) if scale.brief else ([0.3, 1.0, 3.0], [1, 2, 4])
+    rates, steps = ([0.3, 1.0], [1, 2]) if scale.brief else ([0.3, 1.0, 3.0], [1, 2, 4])
     grid = [ERM] + [
         plain_descent(f"β {rate:g}, {count} inner step(s)", rate, inner_steps=count)
         for rate, count in itertools.product(rates, steps)
@@ -127,7 +128,8 @@ def figure4_studies(scale: Scale) -> list[Study]:
     middle_targets = picked(leave_each_out, positions=[1, 2])
     faces, tables = (replace(setup, trials=1) for setup in (scale.faces, scale.tables))
     margins = {"cacd_fives": scale.faces, "utkface_fives": scale.faces}
-    margins["sprite_intervals"] = replace(scale.images, tasks=None)
+    if not scale.brief:
+        margins["sprite_intervals"] = replace(scale.images, tasks=None)
     grids = {"cacd": faces, "utkface": faces, "listings_intervals": tables}
     return [
         Study(data, setup, with_control(FIGURE4_ROWS, setup), _ever_further, role="margin")

@@ -96,7 +96,7 @@ def _laptop() -> Scale:
         ),
     )
 
-# %% ../../nbs/studies/01_scales.ipynb #bea419c6
+# %% ../../nbs/studies/01_scales.ipynb #441eff5c
 def _quick() -> Scale:
     scale = _laptop().each(lambda setup: replace(setup, seeds=1, trials=1))
     few = "constant", "erm", "rsd", "rsd_bmp", "dann", "shrink", "self_training"
@@ -105,9 +105,11 @@ def _quick() -> Scale:
         tables=replace(scale.tables, tasks=2),
         faces=replace(scale.faces, tasks=2),
         images=replace(scale.images, tasks=1),
-        sprites=replace(scale.sprites, tasks=1, methods=few).with_recipe(steps=300, checkpoints=3),
+        sprites=replace(scale.sprites, tasks=1, methods=few).with_recipe(
+            steps=300, checkpoints=3, evaluation_rows=400
+        ),
         photos=replace(scale.photos, tasks=1, methods=("constant", "erm", "rsd_bmp")).with_recipe(
-            steps=200, checkpoints=1
+            steps=150, checkpoints=1
         ),
         brief=True,
     )
@@ -122,7 +124,7 @@ def _smoke() -> Scale:
         )
     )
 
-# %% ../../nbs/studies/01_scales.ipynb #1ecaa3c5
+# %% ../../nbs/studies/01_scales.ipynb #5f6abbce
 def _paper() -> Scale:
     domainbed = Recipe(
         5000, schedule="constant", checkpoints=10, evaluation_rows=10_000, held_out=0.2
@@ -165,7 +167,7 @@ def _gpu() -> Scale:
     resnet12 = replace(few, size=42, rows=4000).with_recipe(steps=400, schedule="cosine")
     return replace(
         paper,
-        sprites=sprites.with_recipe(steps=4000, evaluation_rows=2000),
+        sprites=sprites.with_recipe(steps=4000, checkpoints=4, evaluation_rows=2000),
         faces=resnet12,
         images=resnet12,
         tables=replace(_laptop().tables, seeds=1, methods=few.methods),
