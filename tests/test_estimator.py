@@ -227,3 +227,25 @@ def test_the_documented_code_runs(rents, tmp_path, monkeypatch, page):
     for code in re.findall(r"```python\n(.*?)```", (ROOT / page).read_text("utf-8"), re.DOTALL):
         exec(code, scope)
     assert (scope["lower"] < scope["upper"]).all() and len(scope["lower"]) == 9
+
+
+def test_auto_reaches_unseen_labels_and_keeps_the_seen_ones(tmp_path):
+    generator = np.random.default_rng(0)
+    X = generator.normal(size=(1500, 3))
+    y = np.exp(0.5 * X[:, 0] + 0.4 * np.sin(2 * X[:, 1]) + 0.25 * generator.normal(size=1500))
+    sites = np.digitize(y, np.quantile(y, [0.2, 0.4, 0.6, 0.8]))
+    new, spare = sites == 4, np.arange(1500) % 3 == 0
+    seen, errors = ~new & ~spare, {}
+    for name, method, target in [
+        ("erm", "erm", None),
+        ("auto", "auto", None),
+        ("set", "auto", X[new]),
+    ]:
+        model = DomainRegressor(method, y_range=(0, y.max()), intervals=False)
+        errors[name] = (model.fit(X[seen], y[seen], sites[seen], target).predict(X) - y) ** 2
+    for name in ("auto", "set"):
+        assert errors[name][new].mean() < 0.6 * errors["erm"][new].mean()
+    assert errors["auto"][spare].mean() < errors["erm"][spare].mean()
+    assert "prior-shift trees" in model.weights_
+    model.save(tmp_path / "model.dgr")
+    assert np.array_equal(dgr.load(tmp_path / "model.dgr").predict(X), model.predict(X))

@@ -57,6 +57,7 @@ def test_row_names_from_r(read):
         (("город,цена\n" + "Москва,1\nКазань,2\n" * 5).encode("cp1251"), {}, "encoding="),
         ("a,b\n1,2\n3,4\n5,6,7\n", {}, "Row 4 has 3 cells"),
         ("3.5,2\n1,4\n", {}, "holds numbers"),
+        ("6.4,2.7,5.3,a,b,c,d\n" + "1,2,3,4,5,6,7\n" * 3, {}, "holds numbers"),
         ("\n".join(ROWS), {}, "holds numbers"),
         ("a,a\n1,2\n", {}, "'a' more than once"),
         ("a;b\n1.234;x\n", {}, "Column 'a', row 2: '1.234' could hold decimals or thousands"),

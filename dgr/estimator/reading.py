@@ -30,7 +30,7 @@ from ..data.cells import BLANKS, Reading, as_text, typed
 from ..data.readings import note_readings
 from ..names import choose
 
-# %% ../../nbs/estimator/02_reading.ipynb #fe519a6e
+# %% ../../nbs/estimator/02_reading.ipynb #3bda575f
 def _numeric(cells: Sequence[Any]) -> list[float]:
     texts = (str(cell).strip().replace(",", ".") for cell in cells)
     return [float(text) for text in texts if re.fullmatch(r"-?\d+(\.\d+)?", text)]
@@ -38,7 +38,7 @@ def _numeric(cells: Sequence[Any]) -> list[float]:
 
 def _header(rows: Sequence[Sequence[Any]], width: int) -> tuple[int, list[str]]:
     """The header's place among the first rows, and the columns' names."""
-    filled = [k for k, row in enumerate(rows) if 2 * sum(cell != "" for cell in row) > width]
+    filled = [k for k, row in enumerate(rows) if 2 * (len(row) - row.count("")) > width]
     full = [k for k in filled if len(rows[k]) >= width]
     while len(full) > 1 and str(rows[full[0]][0]).startswith("#") and not _numeric(rows[full[1]]):
         del full[0]
@@ -55,7 +55,9 @@ def _header(rows: Sequence[Sequence[Any]], width: int) -> tuple[int, list[str]]:
     run = len(steps) > 0 and (
         (steps == 1).all() or (len(steps) > 3 and abs(np.sign(steps).sum()) == len(steps))
     )
-    if numbers and not run and 2 * len(numbers) > len(_numeric(below[0] if below else names)):
+    jumbled = len(steps) > 1 and steps.min() < 0 < steps.max() and any(n % 1 for n in numbers)
+    many = bool(numbers) and 2 * len(numbers) > len(_numeric(below[0] if below else names))
+    if jumbled or (many and not run):
         raise ValueError("Its first row should be the header, but it holds numbers. Add the names.")
     names = [str(name).strip().removesuffix(".0" * isinstance(name, float)) for name in names]
     names = [name or f"column {k + 1}" for k, name in enumerate(names)]
@@ -199,7 +201,7 @@ def _text_file(
     ]
     return table, given, words
 
-# %% ../../nbs/estimator/02_reading.ipynb #36162cd1
+# %% ../../nbs/estimator/02_reading.ipynb #89e97763
 def _workbook(path: Path, name: str | None) -> pd.DataFrame:
     merges = path.suffix.lower() != ".ods"  # calamine cannot read those of OpenDocument
     with CalamineWorkbook.from_path(path) as book:
@@ -208,6 +210,8 @@ def _workbook(path: Path, name: str | None) -> pd.DataFrame:
             for title in book.sheet_names
         }
         sheets = {title: sheet for title, sheet in sheets.items() if sheet.start is not None}
+        if not sheets:
+            raise ValueError("It has no sheet with data.")
         if name is None and len(sheets) != 1:
             raise ValueError(
                 f"It has {len(sheets)} sheets with data. Pass sheet=, one of {list(sheets)}."
