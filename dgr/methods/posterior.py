@@ -28,11 +28,12 @@ def unbent(labels: Tensor, bend: Tensor, label_range: tuple[float, float]) -> Te
     low, high = label_range
     return low + (high - low) * (bend * (labels - low) / (high - low)).expm1() / bend.expm1()
 
-# %% ../../nbs/methods/ours/01_posterior.ipynb #298cedbb
+# %% ../../nbs/methods/ours/01_posterior.ipynb #414d78fe
 def usual_bend(labels: Tensor, label_range: tuple[float, float]) -> Tensor:
     low, high = label_range
     whole = -2 * ((labels.median(dim=0).values - low) / (high - low)).logit(eps=0.02)
-    return (0.7 * whole + STRAIGHT).where(whole >= 0, 0.25 * whole)
+    bend = whole * torch.where(whole >= 0, 0.7, 0.25)
+    return (8 * bend).round() / 8 + STRAIGHT  # a saved model must not give one row's label away
 
 # %% ../../nbs/methods/ours/01_posterior.ipynb #de701e09
 BINS = 64

@@ -68,7 +68,7 @@ def label_studies(scale: Scale) -> list[Study]:
     setups = {data: _setup(scale, data) for data in names}
     return [Study(data, setup, with_control(rows, setup)) for data, setup in setups.items()]
 
-# %% ../../nbs/studies/05_ours.ipynb #f69ea28a
+# %% ../../nbs/studies/05_ours.ipynb #6e1d3bfc
 def _label_ablation(scale: Scale, data: str) -> Study:
     setup = replace(_setup(scale, data), trials=1)
     rows = [
@@ -92,19 +92,25 @@ def _appearance_ablation(scale: Scale) -> Study:
         Row("Source only, three times the steps", "erm", recipe=longer),
         row("self_training", "only its head and loss", teaching=0.0, weight=0.0, borrow=False),
         row("self_training", "without the teacher", teaching=0.0),
-        row("self_training", "without motions", shift=0.0, zoom=0.0),
         row("self_training", "without the target's look", borrow=False),
         row("self_training", "without the MMD", weight=0.0),
     ]
     rows = [SOURCE_ONLY, *([] if scale.brief else rows), row("self_training")]
-    tasks = picked(every_pair, positions=[0, 3, 4])
+    tasks = picked(every_pair, positions=[0 if scale.brief else 3])
     return adaptation_study("dsprites", replace(scale.sprites, seeds=1), rows, tasks)
+
+
+def _without_motions(scale: Scale) -> Study:
+    """Shifts and zooms change dSprites' own labels, which other data would not offer."""
+    still = row("self_training", "without motions", shift=0.0, zoom=0.0)
+    rows = [SOURCE_ONLY, still, row("self_training")]
+    return adaptation_study("dsprites", replace(scale.sprites, seeds=1), rows, role="motions")
 
 
 def ablation_studies(scale: Scale) -> list[Study]:
     names = ["wine", "california", "bikes", "listings"][: 1 if scale.brief else None]
     labels = [_label_ablation(scale, f"{name}_intervals") for name in names]
-    return [*labels, _appearance_ablation(scale)]
+    return [*labels, _appearance_ablation(scale), *[_without_motions(scale)] * (not scale.brief)]
 
 
 OUR_ITEMS = [
