@@ -5,7 +5,7 @@ SCALE ?= quick
 
 # Options reach the commands through the environment, so no shell or make syntax in them is run.
 OPTIONS := STEPS SEEDS TRIALS SETTINGS METHODS
-OPTIONS += SCALE ONLY MINUTES DOWNLOAD SCHEDULER SELECTION OUTPUT DATA LABEL DOMAIN TARGET DROP KEEP MISSING TEXT DECIMAL DAYFIRST YEARFIRST SHEET ENCODING
+OPTIONS += SCALE ONLY MINUTES DOWNLOAD SCHEDULER SELECTION OUTPUT DATA LABEL DOMAIN TARGET ORDERED DROP KEEP MISSING TEXT DECIMAL DAYFIRST YEARFIRST SHEET ENCODING
 $(foreach name,$(OPTIONS),$(eval override $(name) := $$(value $(name))))
 export $(OPTIONS)
 MAKEOVERRIDES :=
@@ -41,7 +41,7 @@ data: $(READY)  ## download the public data sets, and list the steps for the res
 
 report: $(READY)  ## a report and a model: DATA=rents.csv LABEL=rent DOMAIN=district [TARGET= DROP= OUTPUT=]
 	@$(RUN) dgr report --data="$$DATA" --label="$$LABEL" --domain="$$DOMAIN" --target="$$TARGET" \
-	  --folder="$$OUTPUT" --drop="$$DROP" --keep="$$KEEP" --missing="$$MISSING" --text="$$TEXT" \
+	  $${ORDERED:+--ordered} --folder="$$OUTPUT" --drop="$$DROP" --keep="$$KEEP" --missing="$$MISSING" --text="$$TEXT" \
 	  --decimal="$$DECIMAL" --dayfirst="$$DAYFIRST" --yearfirst="$$YEARFIRST" \
 	  --sheet="$$SHEET" --encoding="$$ENCODING"
 
@@ -49,7 +49,7 @@ lab: $(READY)  ## open the notebooks in JupyterLab
 	$(RUN) jupyterlab nbs/index.ipynb
 
 # Each notebook gets its own process, because nbdev_test's workers leak state from one to the next.
-TESTED = $(shell find nbs -name '*.ipynb' ! -path '*/.*' ! -path 'nbs/experiments/*' ! -path 'nbs/reports/*' | sort)
+TESTED = $(shell find nbs -name '*.ipynb' ! -path '*/.*' ! -path 'nbs/experiments/*' | sort)
 test: lint check-sync  ## everything that CI runs
 	@echo $(TESTED) | OMP_NUM_THREADS=1 MPLBACKEND=Agg DOWNLOAD=0 xargs -n 1 -P $(JOBS) sh -c \
 	  'log=$$(nbdev_test --n_workers 0 --path "$$0" 2>&1) && echo "ok $$0" || { echo "FAILED $$0"; echo "$$log"; exit 1; }'

@@ -23,6 +23,7 @@ setuptools.setup(
     install_requires=project["requirements"].split(),
     extras_require={"cluster": cluster, "dev": project["dev_requirements"].split() + cluster},
     packages=setuptools.find_packages(include=["dgr", "dgr.*"]) + list(RECORDS),
+    entry_points={"console_scripts": ["dgr = dgr.__main__:main"]},
     package_dir={"dgr": "dgr"} | RECORDS,
     package_data={"dgr": ["py.typed"], **dict.fromkeys(RECORDS, ["*.json", "runs/*.jsonl"])},
 )

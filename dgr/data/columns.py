@@ -103,7 +103,7 @@ def _positions(table: pd.DataFrame, names: list[str]) -> list[int]:
         positions.append(first)
     return positions
 
-# %% ../../nbs/data/21_columns.ipynb #6a3b3c75
+# %% ../../nbs/data/21_columns.ipynb #5bb8d52d
 class Columns:
     """The encoding of one table's columns."""
 
@@ -274,6 +274,13 @@ class Columns:
             rows = slice(first, first + 4096)
             encoded[rows, : len(self.centre)] = self._standardised([part[rows] for part in numbers])
         return encoded, oddities
+
+    def subtract(self, offset: NDArray[Any]) -> None:
+        """From now on, encode each number this much lower. A blank becomes the new centre."""
+        moved = np.flatnonzero(offset[: len(self.fill)])
+        self.centre = self.centre.copy()
+        self.centre[moved] += offset[moved] * self.scale[moved]
+        self.fill = self.centre[: len(self.fill)]
 
     def transform(self, table: pd.DataFrame, by_name: bool = True) -> NDArray[np.float32]:
         return self.encode(table, by_name)[0]

@@ -15,7 +15,7 @@ from torch import Tensor
 from ..data.domains import Store
 from ..methods.method import Batch, Method
 
-# %% ../../nbs/engine/03_batches.ipynb #5b404353
+# %% ../../nbs/engine/03_batches.ipynb #d2e997de
 Parts = dict[str, Tensor]  # a batch as a flat mapping, with "draws " before each draw's name
 
 
@@ -29,8 +29,12 @@ def _draw_run(method: Method, steps: range) -> Parts:
     chosen = np.tile(np.arange(len(sizes)), (len(steps), 1))
     if len(sizes) > task.batch_sources:
         chosen = for_sources.permuted(chosen, axis=1)[:, : task.batch_sources]
-    within = for_sources.random((*chosen.shape, recipe.batch_size)) * sizes[chosen, None]
-    positions = (sizes.cumsum() - sizes)[chosen, None] + within.astype(np.int64)
+    draws, starts = for_sources.random((*chosen.shape, recipe.batch_size)), sizes.cumsum() - sizes
+    positions = starts[chosen, None] + (draws * sizes[chosen, None]).astype(np.int64)
+    if task.weights is not None:
+        running = np.append(0, task.weights[pooled.rows.cpu()].double().numpy().cumsum())
+        low, high = running[starts][chosen, None], running[starts + sizes][chosen, None]
+        positions = np.searchsorted(running[1:-1], low + draws * (high - low), side="right")
 
     def moved(values: object) -> Tensor:
         tensor = torch.from_numpy(np.array(values))
@@ -49,8 +53,8 @@ def _draw_run(method: Method, steps: range) -> Parts:
         picks = for_target.integers(len(task.target), size=(len(steps), recipe.batch_size))
         parts["target"] = task.target.rows[moved(picks)]
     parts = {name: part.repeat_interleave(method.updates, dim=0) for name, part in parts.items()}
-    draws = method.draw(steps, for_method)
-    return parts | {f"draws {name}": moved(values) for name, values in draws.items()}
+    own = method.draw(steps, for_method)
+    return parts | {f"draws {name}": moved(values) for name, values in own.items()}
 
 
 def as_batch(parts: Parts) -> Batch:

@@ -35,7 +35,7 @@ from ..methods.prediction import predict
 from ..methods.prior_free_trees import fit_corrected_trees
 from ..methods.registry import method_class, trains_network
 
-# %% ../../nbs/engine/10_fit.ipynb #7546bb9e
+# %% ../../nbs/engine/10_fit.ipynb #60c710ee
 Checkpoint = dict[str, Any]
 Watch = Callable[[Problem, Split, Method], Checkpoint]
 
@@ -73,6 +73,9 @@ class NetworkFit:
             for source, rows in self.split.validation.items()
         ]
         errors = [part.square().mean(dim=1) for part in residuals]
+        if (weights := self.problem.weights) is not None:
+            shares = [weights[part.rows.cpu()] for part in self.split.validation.values()]
+            errors = [each * share / share.mean() for each, share in zip(errors, shares)]
         scores = {
             "validation": statistics.fmean(float(part.mean()) for part in errors),
             "validation_mae": statistics.fmean(float(r.abs().sum(dim=1).mean()) for r in residuals),
@@ -117,7 +120,7 @@ class ClassicalFit:
     history: list[Checkpoint] = field(default_factory=list)
     failure: None = None
 
-# %% ../../nbs/engine/10_fit.ipynb #1fdc39c2
+# %% ../../nbs/engine/10_fit.ipynb #8e13901c
 def _without_a_network(problem: Problem) -> Model:
     rows, target = problem.rows, problem.target
     if problem.method in ("prior-free trees", "prior-shift trees"):
@@ -127,7 +130,9 @@ def _without_a_network(problem: Problem) -> Model:
         )
     # A constant reads no inputs, and painting or loading every image would take a while.
     rows = rows.sample(1) if problem.method == "constant" else rows
-    return fit_classical(problem.method, rows.inputs(), problem.labels, problem.seed)
+    return fit_classical(
+        problem.method, rows.inputs(), problem.labels, problem.seed, problem.row_weights
+    )
 
 
 def _train(fits: Sequence[NetworkFit], watch: Watch | None, resumption: Resumption | None) -> None:

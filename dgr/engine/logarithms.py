@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['with_best_labels']
 
-# %% ../../nbs/engine/18_logarithms.ipynb #9705b231
+# %% ../../nbs/engine/18_logarithms.ipynb #4bc488ba
 from dataclasses import replace
 from typing import Any
 
@@ -14,10 +14,11 @@ import torch
 from numpy.typing import NDArray
 
 from ..data.labels import Labels, LogLabels
-from .blend import candidates, held_out_errors, trial_rows
+from .blend import quick_candidates
+from .held_out import folds_of, held_out_errors, least_risk, trial_rows
 from .problem import Problem
 
-# %% ../../nbs/engine/18_logarithms.ipynb #c730f50f
+# %% ../../nbs/engine/18_logarithms.ipynb #f3e51bc4
 def _relabelled(problem: Problem, labels: Labels, y: NDArray[np.float64]) -> Problem:
     rows = replace(problem.rows, known_labels=torch.from_numpy(labels.scaled(y)).float())
     return replace(problem, rows=rows, label_range=labels.span)
@@ -34,19 +35,18 @@ def with_best_labels(
         return problem, labels
     logs, (trial, groups) = LogLabels(y, y_range), trial_rows(problem, 2000)
     truth = labels.natural(trial.labels).clip(y.min(axis=0))
-    names = [name for name in candidates(trial, groups) if name.endswith(("ridge", "smooth trees"))]
+    names, folds = quick_candidates(trial, groups), folds_of(groups, problem.ordered)
     if not names:  # the prior-free models bend the label themselves
         return problem, labels
-    weights = 1 / (np.bincount(groups)[groups] + 10)  # each site counts about equally
 
-    def least_risk(scaling: Labels) -> float:
+    def risk(scaling: Labels) -> float:
         own = _relabelled(trial, scaling, truth)
-        found = held_out_errors(own, names, groups).values()
+        found, held = held_out_errors(own, names, folds).values(), folds.rows
         if scaling is logs:
             logs.variance = np.min([np.mean((e * logs.unit) ** 2, axis=0) for e in found], axis=0)
-        errors = [(scaling.mean(own.labels + each) - truth) / y.std(axis=0) for each in found]
-        return min(weights @ np.square(e).reshape(len(groups), -1).mean(axis=1) for e in errors)
+        errors = [(scaling.mean(own.labels[held] + e) - truth[held]) / y.std(axis=0) for e in found]
+        return least_risk(errors, folds.groups)
 
-    if least_risk(logs) < least_risk(labels):
+    if risk(logs) < risk(labels):
         return _relabelled(problem, logs, y), logs
     return problem, labels

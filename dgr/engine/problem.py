@@ -23,7 +23,7 @@ from ..methods.recipe import Recipe
 from ..methods.registry import method_class, needs_of, reads_target
 from ..networks.regressor import NetworkSpec
 
-# %% ../../nbs/engine/09_problem.ipynb #e457c4df
+# %% ../../nbs/engine/09_problem.ipynb #57607f8e
 Rows = NDArray[np.intp]
 
 
@@ -31,6 +31,8 @@ Rows = NDArray[np.intp]
 class Problem:
     rows: Domain  # encoded inputs and scaled labels
     sites: Rows | None = None  # each row's source
+    ordered: bool = False  # the sites are numbered in time order
+    weights: Tensor | None = None  # for each row of the store
     target: Domain | None = None  # unlabelled
     label_range: tuple[float, float] = (0.0, 1.0)
     bounded: bool = False  # the range is known, and was not guessed from the labels
@@ -52,7 +54,13 @@ class Problem:
     def labels(self) -> NDArray[np.float64]:
         return self.rows.labels.double().numpy()
 
-# %% ../../nbs/engine/09_problem.ipynb #c54dda62
+    @property
+    def row_weights(self) -> NDArray[np.float64] | None:
+        """With a mean of 1."""
+        weights = None if self.weights is None else self.weights[self.rows.rows].double().numpy()
+        return None if weights is None else weights / weights.mean()
+
+# %% ../../nbs/engine/09_problem.ipynb #42e91112
 def rows_by_group(groups: Rows) -> list[Rows]:
     order = groups.argsort(kind="stable")
     return np.split(order, np.flatnonzero(np.diff(groups[order])) + 1)
@@ -66,6 +74,8 @@ def source_rows(problem: Problem) -> list[Rows]:
     """The positions of each source's rows."""
     count, needs = len(problem.rows), needs_of(problem.method)
     sites = [] if problem.sites is None else sorted(rows_by_group(problem.sites), key=len)
+    if problem.weights is not None and not needs:
+        sites = []  # an equal share of each batch for each site would undo the weights
     if len(sites) > 1:
         pools = np.minimum(np.cumsum([0, *map(len, sites[:-1])]) * 64 // count, 63)
         pools[-1] = 64
@@ -87,7 +97,7 @@ def with_steps(problem: Problem) -> Problem:
     steps = min(max(round(problem.passes * len(problem.rows) // batch, -2), 200), recipe.steps)
     return replace(problem, recipe=replace(recipe, steps=steps), passes=None)
 
-# %% ../../nbs/engine/09_problem.ipynb #cbbad20b
+# %% ../../nbs/engine/09_problem.ipynb #3af363a2
 @dataclass(frozen=True, eq=False)
 class Split:
     task: Task
@@ -116,6 +126,7 @@ def split_problems(problems: Sequence[Problem], device: torch.device) -> list[Sp
         recipe = problem.recipe
         if method_class(problem.method).own_decay:
             recipe = replace(recipe, weight_decay=0.0)
-        task = Task(kept, next(iter(target), None), recipe, problem.seed, problem.label_range)
+        about = problem.seed, problem.label_range, problem.weights
+        task = Task(kept, next(iter(target), None), recipe, *about)
         splits.append(Split(task, {int(part.name): part for part in held}))
     return splits

@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['Run', 'Trial', 'raw_table', 'source_inputs', 'trial_of']
 
-# %% ../../nbs/engine/12_protocol.ipynb #a1c2e426
+# %% ../../nbs/engine/12_protocol.ipynb #4890f702
 import functools
 import hashlib
 from collections.abc import Sequence
@@ -26,6 +26,7 @@ from ..data.labels import Labels
 from ..data.splits import hold_out
 from .devices import default_device
 from .logarithms import with_best_labels
+from .matching import with_matched_means
 from .problem import Problem
 from ..methods.method import Task
 from ..methods.prediction import predict
@@ -33,7 +34,7 @@ from ..methods.recipe import Recipe, usual_recipe
 from ..networks.frozen import frozen_encoder
 from ..networks.regressor import NetworkSpec, usual_network
 
-# %% ../../nbs/engine/12_protocol.ipynb #bee7d873
+# %% ../../nbs/engine/12_protocol.ipynb #501e638a
 @dataclass(frozen=True)
 class Run:
     """Everything that decides a run's result, apart from the data and the code."""
@@ -62,6 +63,7 @@ class Trial:
     test: Domain
     oracle: Domain
     left_out: Domain | None
+    offset: Tensor | None = None  # already subtracted from the target's inputs
 
 # %% ../../nbs/engine/12_protocol.ipynb #8d5ddc0d
 @functools.lru_cache(maxsize=2)
@@ -95,7 +97,7 @@ def _encoded(data: DataSet, sources: tuple[str, ...], frozen: str) -> Store | No
     table = raw_table(data, frozen)
     return None if table is None else source_inputs(table, data, sources).transform(table)
 
-# %% ../../nbs/engine/12_protocol.ipynb #eaff3cc9
+# %% ../../nbs/engine/12_protocol.ipynb #f963eb40
 def trial_of(run: Run, data: DataSet, device: str = "cpu") -> Trial:
     names = tuple(name for name in run.sources if name != run.left_out)
     store = _encoded(data, names, run.network.frozen)
@@ -128,8 +130,12 @@ def trial_of(run: Run, data: DataSet, device: str = "cpu") -> Trial:
         seed=run.seed,
         device=device,
     )
+    problem, match = with_matched_means(problem)
+    if match and problem.target:
+        test, *spare = (replace(part, store=problem.target.store) for part in (test, *spare))
     problem, labels = with_best_labels(problem, labels, y, data.label_range)
     most = run.recipe.evaluation_rows
     left_out = encoded(data[run.left_out]).sample(most) if run.left_out else None
     oracle = (spare[0] if spare else test).sample(most)
-    return Trial(run, problem, labels, data.units, test.sample(most), oracle, left_out)
+    offset = match.offset if match else None
+    return Trial(run, problem, labels, data.units, test.sample(most), oracle, left_out, offset)

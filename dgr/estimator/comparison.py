@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['compare']
 
-# %% ../../nbs/estimator/11_comparison.ipynb #5f5f24d5
+# %% ../../nbs/estimator/11_comparison.ipynb #f30b941b
 import copy
 import itertools
 import numbers
@@ -25,9 +25,11 @@ from tqdm import tqdm
 
 from ..data.inputs import Inputs, as_rows, kind_of, take_rows
 from ..data.labels import check_aligned, label_array, site_numbers
-from ..engine.blend import site_folds
+from ..engine.held_out import site_folds
 from .folds import FoldRun, Sites, perform_folds
-from .regressor import DomainRegressor, check_parameters, seed_of
+from .pictures import images_of
+from .posing import check_parameters, seed_of
+from .regressor import DomainRegressor
 from .training_rows import screening_notes, tame_rows
 from ..methods.registry import name_of, needs_of, settings_by_method, trains_network, unmet_need
 from ..methods.search import configuration, portable
@@ -38,7 +40,7 @@ from ..reporting.selection import select
 from ..reporting.tables import columns_table
 from ..store.records import Record, load_records, write_record
 
-# %% ../../nbs/estimator/11_comparison.ipynb #83dbfdf4
+# %% ../../nbs/estimator/11_comparison.ipynb #8a9767cb
 def _screened(
     X: Any, y: Any, domains: Any, kind: str, keep: Collection[str]
 ) -> tuple[Sites, list[str]]:
@@ -56,13 +58,14 @@ def _screened(
 
 def _fingerprint(sites: Sites, kind: str) -> str:
     """Images that are given as files count by their pixels."""
-    X = sites.X if kind != "images" else Inputs(sites.X).transform(sites.X).numpy()
+    X, images = sites.X, images_of(sites.X)
+    pixels = Inputs(images).transform(images).numpy() if kind == "images" else None
     parts = (
         [list(X), X.attrs, pd.util.hash_pandas_object(X).to_numpy()]
         if isinstance(X, pd.DataFrame)
         else X
     )
-    return str(joblib.hash([parts, sites.y, sites.numbers]))[:16]
+    return str(joblib.hash([parts, pixels, sites.y, sites.numbers]))[:16]
 
 
 def _names(methods: Any) -> list[str]:
@@ -209,7 +212,7 @@ def _outcome(
         notes,
     )
 
-# %% ../../nbs/estimator/11_comparison.ipynb #96478e49
+# %% ../../nbs/estimator/11_comparison.ipynb #2d4d16ed
 def compare(
     X: Any,
     y: Any,
@@ -234,8 +237,12 @@ def compare(
         check_scalar(value, what, numbers.Integral, min_val=least)
     names, kind = (
         _names(methods),
-        kind_of(as_rows(X), isinstance(parameters.get("encoder"), nn.Module)),
+        kind_of(images_of(as_rows(X)), isinstance(parameters.get("encoder"), nn.Module)),
     )
+    if parameters.get("ordered"):
+        raise ValueError(
+            "compare leaves sites out in any order. Fit a model, and read its held_out_."
+        )
     settings = settings_by_method(names, parameters.pop("settings", None) or {})
     sites, notes = _screened(X, y, domains, kind, parameters.pop("keep", ()))
     folder = None if output is None else Path(output).expanduser() / "records"

@@ -117,7 +117,7 @@ def _own_encoder(name: str, tensors: dict[str, Any], encoder: nn.Module | None) 
         raise Refusal(f"The encoder is not like the {name} that was saved. {error}") from error
     return module
 
-# %% ../../nbs/estimator/03_layers.ipynb #61d1716e
+# %% ../../nbs/estimator/03_layers.ipynb #8be0e005
 def _absorb_stretch(tensors: dict[str, Any], path: Any) -> None:
     """Earlier files stretch a centre's path about its start. That is another path and start."""
     stretch = 30 * tensors["unit"].double() * tensors.pop("stretch").double()
@@ -128,7 +128,7 @@ def _absorb_stretch(tensors: dict[str, Any], path: Any) -> None:
 
 def rebuild(description: Mapping[str, Any], encoder: nn.Module | None = None) -> nn.Module:
     """A module for prediction. `encoder` supplies the code of one that was stored as weights."""
-    tensors = {
+    tensors: dict[str, Any] = {
         name: None if array is None else torch.tensor(array)
         for name, array in description["arrays"].items()
     }

@@ -17,7 +17,7 @@ from ..engine.models import Blend, NetworkModel
 from ..engine.protocol import Run, raw_table, source_inputs, trial_of
 from .regressor import DomainRegressor
 
-# %% ../../nbs/estimator/14_replay.ipynb #56cec4a3
+# %% ../../nbs/estimator/14_replay.ipynb #ce38d4e6
 def scored_rows(run: Run, data: DataSet) -> tuple[Any, Any]:
     """The target's inputs and labels on which the run is scored."""
     test, table = trial_of(run, data).test, raw_table(data, run.network.frozen)
@@ -43,6 +43,8 @@ def estimator_of(run: Run, data: DataSet, last: bool = False) -> DomainRegressor
         inputs, count = Inputs(example, example.shape[1]), example[0].size
     else:
         inputs, count = source_inputs(table, data, run.sources), table.shape[1]
+        if trial.offset is not None and inputs.columns:
+            inputs.columns.subtract(trial.offset.numpy())
     estimator = DomainRegressor(
         run.method, settings=run.settings, random_state=run.seed, intervals=False
     )
@@ -52,5 +54,8 @@ def estimator_of(run: Run, data: DataSet, last: bool = False) -> DomainRegressor
         "model_": blend,
         "n_features_in_": count,
     }
-    estimator.__dict__.update(fitted_parts, calibration_=None, familiarity_=None, notes_=[])
+    estimator.__dict__.update(fitted_parts, notes_=[])
+    estimator.__dict__.update(
+        dict.fromkeys(["uncertainty_", "familiarity_", "pictures_", "held_out_"])
+    )
     return estimator

@@ -5,13 +5,14 @@
 # %% auto #0
 __all__ = ['write_model', 'read_model']
 
-# %% ../../nbs/estimator/09_storage.ipynb #2f5906f6
+# %% ../../nbs/estimator/09_storage.ipynb #69f4599e
 import os
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
 import numpy as np
+import pandas as pd
 from torch import nn
 
 from ..data.cells import Reading
@@ -21,14 +22,18 @@ from ..data.labels import Labels, LogLabels
 from ..data.levels import MOST_LEVELS, Levels
 from ..engine.models import Blend, Model, NetworkModel
 from .familiarity import Familiarity
-from .intervals import Calibration
+from .intervals import Calibration, Spread
 from .layers import describe, rebuild
+from .new_site import Effects
+from .pictures import Pictures
+from .time import Clock
+from .uncertainty import Uncertainty
 from ..methods.classical import Constant, Linear, LogLinear, Trees
 from ..methods.prior_free_trees import CorrectedTrees
 from ..methods.trees import Forest
 from ..store.archive import read_archive, reporting_damage, write_archive
 
-# %% ../../nbs/estimator/09_storage.ipynb #d09726ee
+# %% ../../nbs/estimator/09_storage.ipynb #08e86788
 _FIELDS: dict[type, str] = {
     Inputs: "kind named grey shape span columns bytes_only",
     Columns: "names kinds levels marked fill centre scale readings left_out words fences",
@@ -38,6 +43,12 @@ _FIELDS: dict[type, str] = {
     Labels: "flat low high centre unit span",
     LogLabels: "flat low high centre unit span variance",
     Calibration: "sites rows quantiles share",
+    Uncertainty: "across within spread variances clock unknown positive effects seen_doubt "
+    "seen_horizon",
+    Spread: "forests",
+    Clock: "drift columns last step",
+    Effects: "mean covariance",
+    Pictures: "network pixels",
     Constant: "mean",
     Linear: "weight bias",
     Forest: "start parents features thresholds values",
@@ -73,7 +84,30 @@ def _restored_inputs(fields: Mapping[str, Any]) -> Inputs:
             raise ValueError(f"A column has more than {MOST_LEVELS} levels.")
     return inputs
 
-# %% ../../nbs/estimator/09_storage.ipynb #7ca61438
+# %% ../../nbs/estimator/09_storage.ipynb #72617d31
+def _restored_uncertainty(saved: Mapping[str, Any]) -> Uncertainty | None:
+    if old := saved.get("calibration"):  # its intervals reach equally far on both sides
+        both = np.stack([old["quantiles"]] * 2)
+        return Uncertainty(_restored(Calibration, old | {"quantiles": both}))
+    if not (fields := saved.get("uncertainty")):
+        return None
+    parts = {
+        "across": _restored(Calibration, fields["across"]),
+        "within": fields["within"] and _restored(Calibration, fields["within"]),
+        "spread": Spread([Forest(**forest) for forest in fields["spread"]["forests"]]),
+        "clock": fields["clock"] and Clock(**fields["clock"]),
+        "effects": [Effects(**effects) for effects in fields["effects"]],
+    }
+    return Uncertainty(**fields | parts)
+
+
+def _described_sites(table: pd.DataFrame | None) -> dict[str, Any] | None:
+    if table is None:
+        return None
+    names = [name if isinstance(name, str | int | float) else str(name) for name in table.index]
+    return {"site": names} | {str(name): column.to_numpy() for name, column in table.items()}
+
+
 def _described_model(model: Model) -> dict[str, Any]:
     match model:
         case NetworkModel():
@@ -110,7 +144,7 @@ def _restored_model(fields: Mapping[str, Any], encoder: nn.Module | None) -> Mod
             return Constant(fields["mean"])
     raise ValueError(f"It holds an unknown kind of model: {fields['kind']!r}.")
 
-# %% ../../nbs/estimator/09_storage.ipynb #ddb98c60
+# %% ../../nbs/estimator/09_storage.ipynb #0bbc421c
 def _portable(name: str, value: Any) -> Any:
     if name == "device":
         return "auto"
@@ -130,19 +164,21 @@ def write_model(path: str | os.PathLike[str], state: Mapping[str, Any]) -> None:
         "labels": _described(state["labels_"]),
         "weights": blend.weights,
         "models": {name: _described_model(blend.models[name]) for name in blend.weights},
-        "calibration": _described(state["calibration_"]),
+        "uncertainty": _described(state["uncertainty_"]),
+        "held_out": _described_sites(state["held_out_"]),
+        "pictures": _described(state["pictures_"]),
         "familiarity": _described(state["familiarity_"]),
         "notes": state["notes_"],
     }
     write_archive(Path(path).expanduser(), description)
 
-# %% ../../nbs/estimator/09_storage.ipynb #95562115
+# %% ../../nbs/estimator/09_storage.ipynb #decf554d
 def read_model(path: str | os.PathLike[str], encoder: nn.Module | None = None) -> dict[str, Any]:
     """The state that `write_model` was given, from a file of any format so far."""
     path = Path(path).expanduser()
     saved = read_archive(path)
     with reporting_damage(path):
-        weights, calibration = saved["weights"], saved["calibration"]
+        weights, sites, pictures = saved["weights"], saved.get("held_out"), saved.get("pictures")
         familiarity = saved.get("familiarity")
         models = {name: _restored_model(saved["models"][name], encoder) for name in weights}
         state = {
@@ -152,7 +188,10 @@ def read_model(path: str | os.PathLike[str], encoder: nn.Module | None = None) -
                 LogLabels if "variance" in saved["labels"] else Labels, saved["labels"]
             ),
             "model_": Blend(weights, models),
-            "calibration_": calibration and _restored(Calibration, calibration),
+            "uncertainty_": _restored_uncertainty(saved),
+            "held_out_": sites and pd.DataFrame(sites).set_index("site"),
+            "pictures_": pictures
+            and Pictures(pictures["network"], _restored_inputs(pictures["pixels"])),
             "familiarity_": familiarity and _restored(Familiarity, familiarity),
             "notes_": saved.get("notes", []),
             "n_features_in_": saved["feature_count"],

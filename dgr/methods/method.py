@@ -23,7 +23,7 @@ from .recipe import Recipe
 from ..names import choose
 from ..networks.regressor import Regressor
 
-# %% ../../nbs/methods/02_method.ipynb #0a9ce606
+# %% ../../nbs/methods/02_method.ipynb #a46f0804
 @dataclass(frozen=True, eq=False)
 class Task:
     sources: Sequence[Domain]  # these share one store
@@ -31,6 +31,7 @@ class Task:
     recipe: Recipe = Recipe()
     seed: int = 0
     label_range: tuple[float, float] = (0.0, 1.0)
+    weights: Tensor | None = None  # for each row of the store: how often a batch draws it
 
     def __post_init__(self) -> None:
         if self.target is not None and self.target.known_labels is not None:

@@ -49,7 +49,7 @@ class Centre(nn.Module):
             return centres
         return torch.cat([centres, self.spread(features).tanh().exp()], dim=1)
 
-# %% ../../nbs/methods/ours/06_prior_free.ipynb #8f030c38
+# %% ../../nbs/methods/ours/06_prior_free.ipynb #e3c6f9c8
 @dataclass(frozen=True)
 class PriorFreeSettings(Settings):
     decay: float = searched(5.0, log_uniform(2, 20))
@@ -82,7 +82,9 @@ class PriorFree(Method):
         self.log_noise = nn.Parameter(unit.log())
         # A batch has equally many rows of each source, and so has the prior to divide out.
         priors = [
-            sources_of(source.labels.cpu(), self.label_range, sources.bend).prior
+            sources_of(
+                self.drawn(source, len(source)).labels.cpu(), self.label_range, sources.bend
+            ).prior
             for source in self.task.sources
         ]
         self.register_buffer("source_prior", torch.stack(priors).mean(dim=0))
@@ -90,10 +92,16 @@ class PriorFree(Method):
         self.register_buffer("edges", sources.edges)
         self.register_buffer("decay", torch.tensor(self.settings.decay / len(self.task.pooled)))
 
+    def drawn(self, rows: Domain, most: int) -> Domain:
+        """Rows in random order, and as often as their weights say if they have any."""
+        if self.task.weights is None:
+            return rows.select(torch.randperm(len(rows), generator=seeded(0))[:most])
+        shares = self.task.weights[rows.rows.cpu()]
+        return rows.select(shares.multinomial(min(most, len(rows)), True, generator=seeded(0)))
+
     def first_fit(self) -> tuple[Sources, Polynomial | None, Tensor, Tensor]:
         """The sources' labels, and the centre's path, start and unit."""
-        settings, rows = self.settings, self.task.pooled
-        rows = rows.select(torch.randperm(len(rows), generator=seeded(0))[:4000])
+        settings, rows = self.settings, self.drawn(self.task.pooled, 4000)
         labels = rows.labels.cpu()
         if settings.degree and rows.holds_table and rows.store.shape[1] <= 2000:
             options = self.label_range, settings.degree, settings.bend, settings.correct

@@ -94,7 +94,7 @@ def coarse_cuts(column: NDArray[np.float32], bins: int) -> NDArray[np.float32]:
     step = 2 ** np.floor(np.log2((high - low) / 2))
     return np.unique((np.round((low + high) / 2 / step) * step).astype(np.float32))
 
-# %% ../../nbs/methods/classical/01_trees.ipynb #b695516a
+# %% ../../nbs/methods/classical/01_trees.ipynb #6e154d8c
 @functools.cache
 def _openmp() -> Any:
     from threadpoolctl import ThreadpoolController
@@ -109,7 +109,7 @@ def fit_forests(
     weights: NDArray[np.float64] | None = None,
     **options: Any,
 ) -> list[Forest]:
-    """A forest for each label. `weights` has the labels' shape, and `options` go to the booster."""
+    """A forest for each label. `weights` is by row or by label. `options` are the booster's."""
     from sklearn.ensemble import HistGradientBoostingRegressor
 
     cuts = np.full((table.shape[1], bins), np.inf, np.float32)
@@ -121,7 +121,7 @@ def fit_forests(
     with _openmp().limit(limits=1 if table.size < 2_000_000 else None):
         for output, label in enumerate(labels.T):
             booster = HistGradientBoostingRegressor(max_bins=bins, **options)
-            shares = None if weights is None else weights[:, output]
+            shares = weights if weights is None or weights.ndim == 1 else weights[:, output]
             arrays = _grown(booster.fit(binned, label, shares))
             last_bin_below = arrays["thresholds"].clip(max=bins - 1).astype(int)
             arrays["thresholds"] = cuts[arrays["features"], last_bin_below]

@@ -74,11 +74,11 @@ def _on_the_tests(names: Sequence[str]) -> Tasks:
     sources = tuple(names[:1] if names[0] == "m5" else names[:-1])
     return {name: (sources, name) for name in names if name not in sources}
 
-# %% ../../nbs/studies/16_leaderboard.ipynb #69ce4e20
+# %% ../../nbs/studies/16_leaderboard.ipynb #e8b76be9
 def _authors_study(data: str, setup: Setup, steps: int, batch: int, rate: float) -> Study:
     recipe = Recipe(steps, batch // 4, rate, schedule="constant", checkpoints=50, held_out=0.01)
     mixing = {"bandwidth": 17.0} if data == "crime_authors" else {}
-    rows = [*_rows(["erm"]), row("cmixup", probes=("published",), **mixing)]
+    rows = [*_rows(["erm"]), Row("C-Mixup", "cmixup", mixing, probes=("published",))]
     setup = replace(setup, recipe=recipe)
     return Study(
         data,
