@@ -5,7 +5,7 @@ import os
 if __name__ == "__main__":  # before any import can start CUDA; the workers inherit it
     os.environ["CUDA_VISIBLE_DEVICES"] = ""
 
-from benchmarks import auto, estimator, parts, reading, record, sites, steps, sweep
+from benchmarks import auto, estimator, new_site, parts, reading, record, sites, steps, sweep
 
 BENCHMARKS = {
     "loss": steps.loss,
@@ -18,6 +18,10 @@ BENCHMARKS = {
     "reading": reading.beside_pandas,
     "size": estimator.size,
     "sites": sites.accuracy,
+    "few_labels": new_site.few_labels,
+    "instruments": new_site.instruments,
+    "later_periods": new_site.later_periods,
+    "photos": new_site.photos,
     "experiments": parts.experiments,
     "workers": parts.workers,
     "imports": parts.imports,

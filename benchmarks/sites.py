@@ -1,5 +1,6 @@
-"""Does `auto` beat ridge and trees on new sites of real tables, and do its intervals cover?"""
+"""Does `auto` beat its rivals on new sites of real tables, and do its intervals cover?"""
 
+import warnings
 from collections.abc import Callable
 from typing import Any
 
@@ -13,6 +14,7 @@ from benchmarks.timing import Absent, Line, Lines, Options
 from dgr.data.locations import MissingData, locate
 
 Problem = tuple[pd.DataFrame, Any, Any]  # inputs, labels, sites
+RIVALS = ["ridge", "trees", "catboost"]
 
 
 def _read(name: str, file: str) -> pd.DataFrame:
@@ -62,6 +64,16 @@ def _digits() -> Problem:
     return pd.DataFrame(np.hstack([X, X.to_numpy()[:, pairs].prod(axis=1)])), y, digit
 
 
+def _crime() -> Problem:
+    X = pd.read_csv(locate("crime", "communities.data")[0], header=None, na_values="?")
+    return X.loc[:, 5:126].add_prefix("x"), X[127], X[0]
+
+
+def _skillcraft() -> Problem:
+    X = _read("skillcraft", "SkillCraft1_Dataset.csv").drop(columns="GameID")
+    return X, X.pop("ActionLatency"), X.pop("LeagueIndex")
+
+
 TABLES: dict[str, Callable[[], Problem]] = {
     "California housing by latitude": _california,
     "Bike sharing by season and year": _bikes,
@@ -71,19 +83,29 @@ TABLES: dict[str, Callable[[], Problem]] = {
     "Diabetes by age": _diabetes,
     "Breast cancer by radius": _cancer,
     "Digits by digit": _digits,
+    "Crime by state": _crime,
+    "SkillCraft by league": _skillcraft,
 }
 
 
 def _compared(X: pd.DataFrame, y: Any, sites: Any) -> Line:
-    comparison = dgr.compare(X, y, sites, "auto")
+    comparison = dgr.compare(X, y, sites, ["catboost", "auto"])
     errors, coverage = comparison.per_site.mean(), 100 * comparison.coverage
+    rows = []
+    for site in coverage.index:
+        model, (inputs, labels) = comparison.model("auto", site), comparison.test_rows(site)
+        with warnings.catch_warnings(action="ignore"):
+            (lower, upper), middle = model.predict_interval(inputs), model.predict(inputs)
+        rows.append(pd.Series(100.0 * ((lower <= labels) & (labels <= upper)), middle))
+    covered = pd.concat(rows).sort_index().to_numpy()
     return {
         "shape": f"{len(X):,} x {X.shape[1]}, {len(coverage)} sites",
-        "over ridge": errors["auto"] / errors["ridge"],
-        "over trees": errors["auto"] / errors["trees"],
-        "over the better": errors["auto"] / errors[["ridge", "trees"]].min(),
+        **{f"over {name}": errors["auto"] / errors[name] for name in RIVALS},
+        "over the best": errors["auto"] / errors[RIVALS].min(),
         "coverage (%)": float(coverage.mean()),
         "worst site (%)": float(coverage.min()),
+        "lowest third (%)": float(covered[: len(covered) // 3].mean()),
+        "highest third (%)": float(covered[-len(covered) // 3 :].mean()),
     }
 
 
@@ -104,5 +126,5 @@ def accuracy(options: Options) -> Lines:
             lines.append({"table": name} | _compared(*problem))
             yield lines[-1]
     yield _mean("Mean (geometric, for ratios)", lines)
-    if others := sorted(lines, key=lambda line: line["over the better"])[1:]:
+    if others := sorted(lines, key=lambda line: line["over the best"])[1:]:
         yield _mean("The same, without `auto`'s best table", others)

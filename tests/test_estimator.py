@@ -57,7 +57,9 @@ def parts(table):
 def test_scikit_learns_own_checks(method):
     steps = {"erm": 60, "mamr": 60, "auto": 5}[method]
     options = {"hidden_sizes": (16,), "learning_rate": 0.02, "intervals": method == "erm"}
-    check_estimator(DomainRegressor(method, max_steps=steps, **options))
+    inexact = {"check_sample_weight_equivalence_on_dense_data": "batches and folds are random"}
+    model = DomainRegressor(method, max_steps=steps, **options)
+    check_estimator(model, expected_failed_checks=inexact)
 
 
 def test_grid_search_routes_the_sites(rents):
