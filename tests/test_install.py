@@ -10,6 +10,8 @@ import subprocess
 import sys
 from pathlib import Path
 
+import pandas as pd
+
 ROOT = Path(__file__).parents[1]
 PROGRAM = """
 import importlib, pkgutil, sys
@@ -18,7 +20,7 @@ for name in ("nbdev", "fastcore", "papermill", "IPython", "pytest", "hypothesis"
 import numpy as np, dgr
 assert dgr.__file__.startswith(sys.argv[1]), dgr.__file__
 for module in pkgutil.walk_packages(dgr.__path__, "dgr."):
-    if not module.name.startswith("dgr.commands."):
+    if module.name != "dgr.commands.notebooks":
         importlib.import_module(module.name)
 X = np.random.default_rng(0).normal(size=(200, 2))
 dgr.DomainRegressor("erm", max_steps=80).fit(X, X[:, 0]).save("model.dgr")
@@ -53,3 +55,17 @@ def test_a_wheel_built_from_a_git_url(tmp_path):
         check=True,
     )
     assert (site / "dgr" / "py.typed").exists()
+
+    rows = [f"{k % 7},{k % 4},{2 * (k % 7)}" for k in range(40)]
+    (tmp_path / "rents.csv").write_text("\n".join(["area,town,rent", *rows]))
+    for command in [
+        "report --data rents.csv --label rent --domain town --folder out",
+        "predict out/model.dgr rents.csv --output predictions.csv",
+    ]:
+        environment = os.environ | {"PYTHONPATH": str(site)}
+        subprocess.run(
+            [site / "bin" / "dgr", *command.split()], cwd=tmp_path, env=environment, check=True
+        )
+    predictions = pd.read_csv(tmp_path / "predictions.csv")
+    assert (predictions["prediction"] - predictions["rent"]).abs().max() < 0.1
+    assert "beats guessing" in (tmp_path / "out" / "report.html").read_text(encoding="utf-8")
