@@ -24,7 +24,7 @@ from ..estimator.regressor import DomainRegressor, fit_together
 from ..estimator.training_rows import DataWarning
 from ..store.files import write_text
 
-# %% ../../nbs/commands/04_report.ipynb #36c094ff
+# %% ../../nbs/commands/04_report.ipynb #6f08cac8
 def verdict(lines: pd.DataFrame) -> tuple[str, str]:
     """For held-out predictions: "good", "unsure" or "bad", and a sentence."""
     misses = lines[["prediction", "by constant"]].sub(lines["label"], axis=0).abs()
@@ -64,11 +64,11 @@ def _summary(lines: pd.DataFrame, label: Any) -> list[str]:
             middle["prediction"] + (near[end] - near["prediction"]).median()
             for end in ("lower", "upper")
         )
-        covered = lines["covered"].groupby(lines["site"], sort=False).mean().mean()
+        share = lines["covered"].mean()
         facts.append(
             "Each prediction comes with a range that is meant to hold the true value 90% of the "
             f"time. For a prediction of {number(middle['prediction'])}, that is about "
-            f"{number(low)} to {number(high)}. In the tests it held {percent(covered)} of the time."
+            f"{number(low)} to {number(high)}. In the tests it held {percent(share)} of the time."
         )
     return [tag("p", sentence, style), bullets(facts)]
 

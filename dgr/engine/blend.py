@@ -83,13 +83,13 @@ def quick_candidates(problem: Problem, groups: Rows) -> list[str]:
         name for name in candidates(problem, groups) if name.endswith(("ridge", "smooth trees"))
     ]
 
-# %% ../../nbs/engine/11_blend.ipynb #2f7732b8
+# %% ../../nbs/engine/11_blend.ipynb #c92f2f32
 @dataclass(frozen=True, eq=False)
 class HeldOut:
     problem: Problem  # the rows that the folds count
     folds: Folds
     errors: Errors
-    by_method: dict[str, Errors]  # of each candidate, and of a constant
+    by_method: dict[str, Errors]
 
 
 @dataclass(frozen=True, eq=False)
@@ -129,8 +129,7 @@ def _choose(problem: Problem) -> Choice:
     ]
     shares = shares_on(folds.numbers >= 0, 100)
     weights = {name: float(share) for name, share in zip(errors, shares) if share}
-    by_method = held_out_errors(trial, ["constant"], folds) | errors
-    return weights, HeldOut(trial, folds, np.concatenate(blended), by_method)
+    return weights, HeldOut(trial, folds, np.concatenate(blended), errors)
 
 
 def _choose_or_say_why(problem: Problem, with_errors: bool) -> Choice:

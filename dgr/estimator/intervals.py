@@ -17,7 +17,7 @@ from scipy import special
 
 from ..methods.trees import Forest, fit_forests
 
-# %% ../../nbs/estimator/08_intervals.ipynb #629db29f
+# %% ../../nbs/estimator/08_intervals.ipynb #88070a02
 def site_means(errors: NDArray[np.float64], groups: NDArray[np.intp]) -> NDArray[np.float64]:
     """For each row, the mean error of its group."""
     sizes = np.bincount(groups)[groups]
@@ -32,7 +32,7 @@ class Calibration:
     """Quantiles of `(rows, outputs)` held-out errors. It keeps no row."""
 
     def __init__(self, errors: NDArray[np.float64], groups: NDArray[np.intp]) -> None:
-        weights, means = 1 / np.bincount(groups)[groups], site_means(errors, groups)
+        weights, means = 1 / (np.bincount(groups)[groups] + 10), site_means(errors, groups)
         self.sites, self.rows = len(np.unique(groups)), len(groups)
         both, levels = np.concatenate([errors, errors - 2 * means]), np.linspace(0.5, 1, 1001)
         options: dict[str, Any] = {

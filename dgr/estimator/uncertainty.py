@@ -94,7 +94,7 @@ class Uncertainty:
         horizon = float(self.horizons(encoded).mean())
         return replace(self, effects=effects, seen_doubt=float(doubt.max()), seen_horizon=horizon)
 
-# %% ../../nbs/estimator/17_uncertainty.ipynb #1dcef1c8
+# %% ../../nbs/estimator/17_uncertainty.ipynb #e071d8d9
 def _fold_reaches(errors: Values, groups: NDArray[np.intp], folds: NDArray[np.intp]) -> Values:
     reaches = np.full((2, *errors.shape), np.nan)
     for own in (folds == number for number in np.unique(folds)):
@@ -138,6 +138,8 @@ def measure(
         "covered": np.where(np.isnan(below), np.nan, (errors <= below) & (-errors <= above)),
         **{f"by {name}": labels.mean(truth + own[ahead]) for name, own in held.by_method.items()},
     }
+    averages = [labels.natural(problem.labels[kept]).mean(axis=0) for kept in folds.kept]
+    natural["by constant"] = np.array(averages)[folds.numbers[ahead]]
     sites = groups if problem.sites is None else problem.sites[rows]
     lines = pd.DataFrame({name: values.ravel() for name, values in natural.items()})
     lines.insert(

@@ -85,12 +85,19 @@ class Posterior(nn.Module):
         total = (self.values[:, :-1] * weights + slopes * above_edge).sum(dim=2)
         return (total / weights.sum(dim=2)).to(likelihood.dtype)
 
-# %% ../../nbs/methods/ours/01_posterior.ipynb #9de6d6f3
+# %% ../../nbs/methods/ours/01_posterior.ipynb #12da6db3
 def evidence(centres: Tensor, noise: Tensor, prior: Tensor, edges: Tensor) -> Tensor:
     """`(rows, outputs)` integrals. `noise` has the shape of `centres`, or of one of its rows."""
-    drops = -functional.pad(prior, (1, 1)).diff()
-    z = (edges - centres[..., None]) * (math.sqrt(0.5) / noise)[..., None]
-    return (z.clamp(-5, 5).erf() * drops).sum(dim=2) / 2
+    drops, scale = -functional.pad(prior, (1, 1)).diff()[..., None].to(centres), 0.5**0.5 / noise
+    with torch.no_grad():
+        z = ((edges - centres[..., None]) * scale[..., None]).clamp(-5, 5).transpose(0, 1)
+        bell = (-z * z).exp()
+        value, by_place, by_scale = ((part @ drops)[..., 0].T for part in (z.erf(), bell, bell * z))
+    # This term is 0, and has the integral's slopes. Autograd would keep and revisit every edge.
+    change = by_scale * (scale / scale.detach() - 1) - by_place * scale * (
+        centres - centres.detach()
+    )
+    return value / 2 + change / math.sqrt(math.pi)
 
 
 def log_ratio(labels: Tensor, centres: Tensor, noise: Tensor, evidences: Tensor | float) -> Tensor:
