@@ -52,30 +52,35 @@ def trial_rows(problem: Problem, most: int = 20_000) -> tuple[Problem, Rows]:
         groups = generator.permutation(len(problem.rows)) % 5
     return problem, np.unique(groups, return_inverse=True)[1]
 
-# %% ../../nbs/engine/19_held_out.ipynb #12a73baa
+# %% ../../nbs/engine/19_held_out.ipynb #0efd5bed
 class Folds(NamedTuple):
-    """The last four parts have an entry for each prediction, fold after fold."""
+    """`rows` and the three parts after it have an entry for each prediction, fold after fold."""
 
     kept: list[Rows]
     held: list[Rows]
     rows: Rows
     groups: Rows
     numbers: Rows  # of the fold
-    horizons: Rows
+    horizons: Rows  # in blocks
+    block: int  # of periods
 
 
 def folds_of(groups: Rows, ordered: bool = False) -> Folds:
+    count = int(groups.max()) + 1
+    block = max(1, min(30 * count // len(groups), count // 8)) if ordered else 1
     if ordered:
-        count = groups.max() + 1
-        starts = np.unique(np.linspace(max(1, min(count // 2, count - 3)), count - 1, 5).round())
+        first = max(1, min(count // 2, count - 3))
+        starts = np.unique(np.linspace(first, count - block, 5).round().astype(int))
         kept = [np.flatnonzero(groups < start) for start in starts]
-        held = [np.flatnonzero((start <= groups) & (groups < start + 3)) for start in starts]
+        held = [
+            np.flatnonzero((start <= groups) & (groups < start + 3 * block)) for start in starts
+        ]
     else:
         held = site_folds(groups)
         kept = [np.setdiff1d(np.arange(len(groups)), part, assume_unique=True) for part in held]
     rows, numbers = np.concatenate(held), np.repeat(np.arange(len(held)), list(map(len, held)))
-    horizons = groups[rows] - starts.astype(int)[numbers] + 1 if ordered else np.ones_like(rows)
-    return Folds(kept, held, rows, groups[rows], numbers, horizons)
+    horizons = (groups[rows] - starts[numbers]) // block + 1 if ordered else np.ones_like(rows)
+    return Folds(kept, held, rows, groups[rows], numbers, horizons, block)
 
 # %% ../../nbs/engine/19_held_out.ipynb #de3737f7
 def _for_folds(problem: Problem) -> Problem:

@@ -33,7 +33,7 @@ from ..methods.prior_free_trees import CorrectedTrees
 from ..methods.trees import Forest
 from ..store.archive import read_archive, reporting_damage, write_archive
 
-# %% ../../nbs/estimator/09_storage.ipynb #08e86788
+# %% ../../nbs/estimator/09_storage.ipynb #2d2d5d92
 _FIELDS: dict[type, str] = {
     Inputs: "kind named grey shape span columns bytes_only",
     Columns: "names kinds levels marked fill centre scale readings left_out words fences",
@@ -46,7 +46,7 @@ _FIELDS: dict[type, str] = {
     Uncertainty: "across within spread variances clock unknown positive effects seen_doubt "
     "seen_horizon",
     Spread: "forests",
-    Clock: "drift columns last step",
+    Clock: "drift columns last step block",
     Effects: "mean covariance",
     Pictures: "network pixels",
     Constant: "mean",

@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['time_order', 'Clock', 'fit_clock']
 
-# %% ../../nbs/estimator/15_time.ipynb #f5561af7
+# %% ../../nbs/estimator/15_time.ipynb #4b64105a
 import re
 from dataclasses import dataclass
 from typing import Any
@@ -16,6 +16,7 @@ from numpy.typing import NDArray
 
 from ..data.cells import Reading, typed
 from ..engine.blend import label_separation
+from ..engine.held_out import Folds
 from .intervals import site_means
 
 # %% ../../nbs/estimator/15_time.ipynb #ab9e93e5
@@ -39,13 +40,14 @@ def time_order(domains: Any, sites: NDArray[np.intp], names: list[Any]) -> NDArr
             )
     return np.array(sorted(range(len(names)), key=keys.__getitem__))
 
-# %% ../../nbs/estimator/15_time.ipynb #2a2b32bb
+# %% ../../nbs/estimator/15_time.ipynb #109938bf
 @dataclass(frozen=True, eq=False)
 class Clock:
     drift: NDArray[np.float64]  # D, for each output
     columns: list[int]  # the inputs that tell the time
     last: list[float]  # the mean of each in the last period
     step: float  # of the first, from one period to the next
+    block: int  # the periods that the folds counted as one
 
     def horizons(self, encoded: NDArray[np.float32]) -> NDArray[np.float64]:
         if not self.columns:
@@ -54,7 +56,7 @@ class Clock:
 
     def variances(self, horizons: NDArray[np.float64]) -> NDArray[np.float64]:
         """`(rows, outputs)`: what is added to that of the next period."""
-        return self.drift**2 * (horizons[:, None].clip(1) ** 1.5 - 1)
+        return self.drift**2 * ((horizons[:, None] / self.block).clip(1) ** 1.5 - 1)
 
     def stopped(self, encoded: NDArray[np.float32]) -> NDArray[np.float32]:
         """The rows with later times set back, since a future date is no reason to doubt a row."""
@@ -67,17 +69,16 @@ def fit_clock(
     encoded: NDArray[np.float32],
     sites: NDArray[np.intp],
     errors: NDArray[np.float64],
-    folds: NDArray[np.intp],
-    horizons: NDArray[np.intp],
+    folds: Folds,
 ) -> Clock:
-    """The first two are for each training row, and the others for each held-out prediction."""
-    cells = 4 * folds + horizons
-    squares = site_means(errors, cells) ** 2 / horizons[:, None] ** 1.5
+    """The first two are for each training row, and the errors for each held-out prediction."""
+    cells = 4 * folds.numbers + folds.horizons
+    squares = site_means(errors, cells) ** 2 / folds.horizons[:, None] ** 1.5
     drift = np.sqrt(np.average(squares, 0, 1 / np.bincount(cells)[cells]))
     means = pd.DataFrame(encoded).groupby(sites).mean().to_numpy()
-    rising = np.flatnonzero((np.diff(means, axis=0) > 0).all(axis=0))
+    rising = np.flatnonzero((np.diff(means, axis=0) > 0).mean(axis=0) > 0.9)
     columns = [
         int(k) for k in rising if label_separation(encoded[:, [k]].astype(float), sites) > 0.98
     ]
     step = float(np.median(np.diff(means[:, columns[0]]))) if columns else 1.0
-    return Clock(drift, columns, means[-1, columns].tolist(), step)
+    return Clock(drift, columns, means[-1, columns].tolist(), step, folds.block)

@@ -29,7 +29,7 @@ from dgr.estimator.intervals import (
 from .new_site import Effects, Values, learn_site, site_terms, site_variances
 from .time import Clock, fit_clock
 
-# %% ../../nbs/estimator/17_uncertainty.ipynb #d14e33d7
+# %% ../../nbs/estimator/17_uncertainty.ipynb #dec5badc
 def _columns(encoded: Tensor) -> NDArray[np.float32]:
     """The inputs that the size of an error, or a site's effects, may depend on."""
     narrow = encoded.ndim == 2 and encoded.shape[1] <= 100
@@ -70,15 +70,22 @@ class Uncertainty:
         self, centres: Values, encoded: Tensor, doubt: Values, coverage: float, horizons: Values
     ) -> Values:
         """`(2, rows, outputs)`: how far each interval goes below and above the `moved` centres."""
-        quantiles = self.within if self.effects and self.within else self.across
-        reaches = quantiles.reaches(coverage) * self.spread.sizes(_features(centres, encoded))
-        added = np.full_like(centres, 0.0 if self.effects else self.unknown)
-        for output, effects in enumerate(self.effects):
-            added[:, output] += effects.variances(site_terms(centres[:, output], _columns(encoded)))
+        sizes, z = self.spread.sizes(_features(centres, encoded)), special.ndtri((1 + coverage) / 2)
+        reaches = np.hypot(self.across.reaches(coverage) * sizes, z * self.unknown**0.5)
+        if self.effects:
+            left = [
+                effects.variances(site_terms(own, _columns(encoded)))
+                for own, effects in zip(centres.T, self.effects)
+            ]
+            noise = (self.within or self.across).reaches(coverage) * sizes
+            local = np.hypot(noise, z * np.stack(left, axis=1).clip(0) ** 0.5)
+            # Labels that confirm the model must not widen its intervals.
+            reaches = np.minimum(local, reaches + abs(self.moved(centres, encoded) - centres))
         if self.clock:
             drift = self.clock.variances(horizons - self.seen_horizon + 1)
-            added += drift * few_sites_factor(self.across.sites, coverage) ** 2
-        reaches = np.hypot(reaches, special.ndtri((1 + coverage) / 2) * np.sqrt(added.clip(0)))
+            reaches = np.hypot(
+                reaches, z * few_sites_factor(self.across.sites, coverage) * drift**0.5
+            )
         return widened(reaches, centres, (doubt - self.seen_doubt).clip(0), coverage)
 
     def calibrated(
@@ -94,7 +101,7 @@ class Uncertainty:
         horizon = float(self.horizons(encoded).mean())
         return replace(self, effects=effects, seen_doubt=float(doubt.max()), seen_horizon=horizon)
 
-# %% ../../nbs/estimator/17_uncertainty.ipynb #e071d8d9
+# %% ../../nbs/estimator/17_uncertainty.ipynb #7d27a5f8
 def _fold_reaches(errors: Values, groups: NDArray[np.intp], folds: NDArray[np.intp]) -> Values:
     reaches = np.full((2, *errors.shape), np.nan)
     for own in (folds == number for number in np.unique(folds)):
@@ -126,8 +133,8 @@ def measure(
     variances[:, 0] += unknown + 0.3 * variances[:, 3] * (problem.sites is None)
     clock = None
     if problem.ordered and problem.sites is not None:
-        clock = fit_clock(inputs.numpy(), problem.sites, held.errors, folds.numbers, folds.horizons)
-    across = Calibration(errors / sizes, groups)
+        clock = fit_clock(inputs.numpy(), problem.sites, held.errors, folds)
+    across = Calibration(errors / sizes, groups // folds.block)
 
     below, above = _fold_reaches(errors / sizes, groups, folds.numbers[ahead]) * sizes
     natural = {
