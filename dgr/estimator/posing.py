@@ -166,7 +166,7 @@ def measures_of(inputs: Inputs, encoded: Tensor) -> NDArray[np.float32]:
         torch.cat([summarise(whole_domain("", part)) for part in encoded.split(256)]).numpy() / 64
     )
 
-# %% ../../nbs/estimator/18_posing.ipynb #81ec9cdd
+# %% ../../nbs/estimator/18_posing.ipynb #ab4d55fd
 class Posed(NamedTuple):
     problem: Problem
     attributes: dict[str, Any]  # of the fitted estimator, which say how the rows were encoded
@@ -216,6 +216,8 @@ def pose(
     inputs, tame = Inputs(X, model.image_size, own is not None, model.keep), tame_rows(y)
     notes, images = screening_notes(inputs.columns, X, y, tame), inputs.kind == "images"
     X, y, weights, sites, names = without(~tame)
+    if model.ordered and len(names) < 2:
+        raise ValueError(f"ordered=True needs two periods, but only {names[0]!r} has usable rows.")
     network, y_range = _network(model, images), _label_range(model, y)
     labels = Labels(y, y_range, to_range=network.head != "linear")
     (encoded, oddities), scaled = inputs.encode(X), torch.from_numpy(labels.scaled(y)).float()

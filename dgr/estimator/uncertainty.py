@@ -101,7 +101,7 @@ class Uncertainty:
         horizon = float(self.horizons(encoded).mean())
         return replace(self, effects=effects, seen_doubt=float(doubt.max()), seen_horizon=horizon)
 
-# %% ../../nbs/estimator/17_uncertainty.ipynb #7d27a5f8
+# %% ../../nbs/estimator/17_uncertainty.ipynb #ed4d2451
 def _fold_reaches(errors: Values, groups: NDArray[np.intp], folds: NDArray[np.intp]) -> Values:
     reaches = np.full((2, *errors.shape), np.nan)
     for own in (folds == number for number in np.unique(folds)):
@@ -117,6 +117,7 @@ def measure(
     """Also returns a line for each held-out row and label, in the label's own unit."""
     problem, folds, ahead = held.problem, held.folds, held.folds.horizons == 1
     rows, groups, errors = folds.rows[ahead], folds.groups[ahead], held.errors[ahead]
+    groups = folds.numbers[ahead] if problem.ordered else groups  # a block of periods is one site
     truth, table = problem.labels[rows], problem.rows.holds_table
     inputs = problem.rows.inputs() if table else problem.rows.labels[:, :0]
     encoded, centres = inputs[rows], truth + errors
@@ -134,7 +135,7 @@ def measure(
     clock = None
     if problem.ordered and problem.sites is not None:
         clock = fit_clock(inputs.numpy(), problem.sites, held.errors, folds)
-    across = Calibration(errors / sizes, groups // folds.block)
+    across = Calibration(errors / sizes, groups)
 
     below, above = _fold_reaches(errors / sizes, groups, folds.numbers[ahead]) * sizes
     natural = {
