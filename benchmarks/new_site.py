@@ -91,7 +91,7 @@ def _few_labels(X: pd.DataFrame, y: Any, sites: Any) -> Line:
                 boost=name == "GPBoost",
             )
         own = [site for site in np.unique(sites[held]) if np.sum(sites == site) >= 10]
-        for site, _ in itertools.product(own, range(max(2, 16 // max(len(own), 1)))):
+        for site, _ in itertools.product(own, range(max(2, 30 // max(len(own), 1)))):
             rows = generator.permutation(np.flatnonzero(sites == site))[:200]
             inputs, few, truth = X.iloc[rows], np.arange(3), y[rows[3:]]
             local = model.calibrate(inputs[:3], y[rows[:3]])

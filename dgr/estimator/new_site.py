@@ -14,7 +14,7 @@ from numpy.typing import NDArray
 
 from ..engine.problem import rows_by_group
 
-# %% ../../nbs/estimator/16_new_site.ipynb #0c60a679
+# %% ../../nbs/estimator/16_new_site.ipynb #c3f3010d
 Values = NDArray[np.float64]
 
 
@@ -41,12 +41,14 @@ def site_variances(terms: Values, residuals: Values, groups: NDArray[np.intp]) -
         squares.append([np.mean(residuals[rows] ** 2), *(k.diagonal().mean() for k in kernels)])
     design, (total, *diagonals) = np.concatenate(designs), np.mean(squares, axis=0)
     found = optimize.nnls(design, np.concatenate(products))[0] if len(design) else np.zeros(3)
+    slopes = max(found[1:] @ diagonals[1:], 1e-300)
+    found[1:] *= min(0.5, 0.25 * max(total - found[0], 0) / slopes)
     noise = max(total - found @ diagonals, 0.02 * total, 1e-16)
     found[0] += 0.2 * noise / len(parts)  # a few sites cannot show that all sites agree
     return np.append(found, noise)
 
-# %% ../../nbs/estimator/16_new_site.ipynb #5420c6c5
-_SITE_FACTORS = {1: 0.88, 5: 0.08, 50: 0.03, 2000: 0.01}
+# %% ../../nbs/estimator/16_new_site.ipynb #cacd2112
+_SITE_FACTORS = {1: 0.96, 5: 0.025, 50: 0.01, 2000: 0.005}
 _NOISE_FACTORS = {1: 0.85, 4: 0.12, 30: 0.025, 1000: 0.005}
 
 
@@ -61,12 +63,13 @@ class Effects:
         return ((terms @ self.covariance) * terms).sum(axis=1)
 
 
-def learn_site(terms: Values, residuals: Values, sizes: Values, variances: Values) -> Effects:
+def _posterior(terms: Values, residuals: Values, sizes: Values, variances: Values) -> Effects:
     terms, residuals = terms / sizes[:, None], residuals / sizes
     usual = np.repeat(variances[:3], [1, 1, terms.shape[1] - 2])
     gram, moments, fits, scores = terms.T @ terms, terms.T @ residuals, [], []
     for site, noise in itertools.product(_SITE_FACTORS.items(), _NOISE_FACTORS.items()):
-        roots, variance = np.sqrt(site[0] * usual), noise[0] * variances[3]
+        roots, variance = np.sqrt(usual), noise[0] * variances[3]
+        roots[0] *= site[0] ** 0.5
         precision = np.eye(len(roots)) + np.outer(roots, roots) * gram / variance
         covariance = np.outer(roots, roots) * np.linalg.inv(precision)
         fits.append((mean := covariance @ moments / variance, covariance + np.outer(mean, mean)))
@@ -76,3 +79,14 @@ def learn_site(terms: Values, residuals: Values, sizes: Values, variances: Value
     shares = np.exp(np.array(scores) - max(scores))
     mean, squares = (np.average(part, 0, shares) for part in zip(*fits))
     return Effects(mean, squares - np.outer(mean, mean))
+
+
+def learn_site(terms: Values, residuals: Values, sizes: Values, variances: Values) -> Effects:
+    """A row that the others do not explain counts for less, as under Student's t noise."""
+    effects = _posterior(terms, residuals, sizes, variances)
+    for _ in range(3):
+        squares = ((residuals - terms @ effects.mean) / sizes) ** 2 / variances[3]
+        effects = _posterior(
+            terms, residuals, sizes * ((4 + squares) / 5).clip(1) ** 0.5, variances
+        )
+    return effects
