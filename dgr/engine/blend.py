@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['Choice', 'blend_weights', 'label_separation', 'candidates', 'quick_candidates', 'HeldOut', 'BlendFit', 'fit_blends']
 
-# %% ../../nbs/engine/11_blend.ipynb #a7437a70
+# %% ../../nbs/engine/11_blend.ipynb #6703d65d
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
@@ -13,7 +13,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from .fit import ClassicalFit, NetworkFit, fit
-from .held_out import Errors, Folds, folds_of, held_out_errors, least_risk, trial_rows
+from .held_out import Errors, Folds, folds_of, held_out_errors, trial_rows
 from .loop import Diverged
 from .models import Blend
 from .problem import Problem, Rows, rows_by_group
@@ -53,7 +53,7 @@ def label_separation(labels: Errors, groups: Rows) -> float:
     chance, most = (len(sizes) - 1) / len(labels), 1 - ((sizes / len(labels)) ** 3).sum()
     return float((shares.max() - chance) / max(most - chance, 1e-12))
 
-# %% ../../nbs/engine/11_blend.ipynb #20661ec2
+# %% ../../nbs/engine/11_blend.ipynb #e4f1c1e0
 def candidates(problem: Problem, groups: Rows) -> list[str]:
     """The methods that `auto` tries on this problem."""
     rows, adapts = problem.rows, problem.target is not None
@@ -65,7 +65,7 @@ def candidates(problem: Problem, groups: Rows) -> list[str]:
         if separation > 0.6 and problem.weights is None:
             corrected += ["prior-free trees", "prior-shift trees"][: 1 + adapts]
         if separation > 0.98:
-            return [*corrected, "erm"]
+            return corrected
     names = ["constant", "ridge", "trees"]
     largest = 0 if problem.sites is None else np.bincount(problem.sites).max()
     if len(rows) - largest >= 20 and len(rows) * values <= 2_000_000:
@@ -83,7 +83,7 @@ def quick_candidates(problem: Problem, groups: Rows) -> list[str]:
         name for name in candidates(problem, groups) if name.endswith(("ridge", "smooth trees"))
     ]
 
-# %% ../../nbs/engine/11_blend.ipynb #c92f2f32
+# %% ../../nbs/engine/11_blend.ipynb #b7e8be16
 @dataclass(frozen=True, eq=False)
 class HeldOut:
     problem: Problem  # the rows that the folds count
@@ -113,15 +113,12 @@ def _choose(problem: Problem) -> Choice:
     def shares_on(rows: NDArray[np.bool_], count: int) -> NDArray[np.float64]:
         if len(errors) == 1 or not rows.any():
             return np.full(len(errors), 1 / len(errors))
-        own, groups = weighted[:, rows], folds.groups[rows]
-        by_label = (
-            len(errors) == len(names) and "prior-free trees" in names and "ridge" not in names
-        )
-        if not by_label or least_risk(own[-1:], groups) < least_risk(own[:-1], groups):
-            return blend_weights(own, groups, problem.seed, count)
-        # A few intervals judge the network and the trees poorly, and they err differently.
-        pairs = blend_weights(own[:-1], groups, problem.seed, count).reshape(2, -1)
-        return np.append((pairs + pairs.mean(axis=0)) / 2, 0)
+        shares = blend_weights(weighted[:, rows], folds.groups[rows], problem.seed, count)
+        if len(errors) == len(names) and "prior-free trees" in names and "ridge" not in names:
+            # A few intervals judge the network and the trees poorly, and they err differently.
+            pairs = shares.reshape(2, -1)
+            shares = ((pairs + pairs.mean(axis=0)) / 2).ravel()
+        return shares
 
     blended = [
         np.tensordot(shares_on(folds.numbers != number, 20), stacked[:, folds.numbers == number], 1)
