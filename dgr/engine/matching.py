@@ -5,12 +5,11 @@
 # %% auto #0
 __all__ = ['is_off_the_samples', 'Match', 'with_matched_means']
 
-# %% ../../nbs/engine/20_matching.ipynb #a1c9a758
+# %% ../../nbs/engine/20_matching.ipynb #bc9efd00
 from dataclasses import replace
 from typing import NamedTuple, cast
 
 import numpy as np
-import torch
 from torch import Tensor
 
 from .blend import quick_candidates

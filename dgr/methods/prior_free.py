@@ -5,13 +5,12 @@
 # %% auto #0
 __all__ = ['Centre', 'PriorFreeSettings', 'PriorFree', 'PriorShift']
 
-# %% ../../nbs/methods/ours/06_prior_free.ipynb #504a5bff
+# %% ../../nbs/methods/ours/06_prior_free.ipynb #cfe9b35d
 import copy
 from dataclasses import dataclass
 
 import torch
 from torch import Tensor, nn
-from torch.nn import functional
 
 from ..data.domains import Domain, seeded
 from .correction import Sources, corrected_path, sources_of

@@ -65,7 +65,7 @@ def mean_label(
         means.append((natural(_read_set(rows, scales, target)) / errors).sum() / (1 / errors).sum())
     return torch.stack(means)
 
-# %% ../../nbs/methods/ours/02_priors.ipynb #4247d23b
+# %% ../../nbs/methods/ours/02_priors.ipynb #e9a21721
 def _bells(mean: Tensor) -> Tensor:
     """`(outputs, widths, BINS)` shares, whose mean is at this fraction of the range."""
     places = (torch.arange(BINS).to(mean) + 0.5) / BINS
@@ -83,7 +83,7 @@ def likely_prior(
     """The prior of some rows whose `mean` label is known, and the amount to add to each centre."""
     low, high = edges[0], edges[-1]
     place = ((mean - low) / (high - low)).clamp(0.005, 0.995).double()
-    offset = mean - centres.clamp(low - noise, high + noise).mean(dim=0)
+    offset = mean.double() - centres.clamp(low - noise, high + noise).mean(dim=0)
     masses = torch.special.ndtr(standard_edges(centres + offset, 1.25 * noise, edges)).diff()
     masses, bells = (masses / masses.sum(dim=2, keepdim=True)).transpose(0, 1), _bells(place)
     fits = (masses @ bells.mT + 0.01 / BINS).log().mean(dim=1)  # 1% of rows may be strays
