@@ -62,7 +62,7 @@ def test_make_takes_changes_and_a_method_from_another_package(tmp_path, monkeypa
         "METHODS": "mine:Mine",
     }
     done = make(
-        "reproduce", tmp_path, SCALE="smoke", OUTPUT=tmp_path, ONLY="mamr_table2", **changes
+        "reproduce", tmp_path, SCALE="smoke", OUTPUT=tmp_path, ONLY="mamr_table1", **changes
     )
     assert done.returncode == 0 and "Stale" not in done.stdout, done.stderr
     runs = dgr.read_records(tmp_path / "smoke_changed")
