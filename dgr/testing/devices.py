@@ -42,7 +42,7 @@ def check_replay(name: str, images: bool, device: str) -> tuple[float, bool]:
     movements, replayed = [], False
     for wanted in (True, False):
         runs = varied_runs(method_class(name), device, images)
-        training = Training(runs[:1] if images else runs)
+        training = Training(runs[:1] if runs[0].task.pooled.holds_images else runs)
         training.records &= wanted
         start = training.stack.optimizer.weights.clone()
         list(training)
