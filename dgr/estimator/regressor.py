@@ -250,7 +250,7 @@ def load(path: str | os.PathLike[str], encoder: nn.Module | None = None) -> Doma
     model.__dict__.update(state)
     return model
 
-# %% ../../nbs/estimator/10_regressor.ipynb #14e7bd53
+# %% ../../nbs/estimator/10_regressor.ipynb #46d27ebb
 def _warn_of_large_penalties(fitted: BlendFit) -> None:
     for name, part in fitted.parts.items():
         for checkpoint in part.history:
@@ -269,8 +269,8 @@ def fit_together(
 ) -> list[pd.DataFrame | None]:
     """Fit each model to its own arguments of `fit`, and return each one's held-out predictions."""
     posed = [pose(model, *own) for model, own in zip(models, data)]
-    wanted = [model.intervals or model.method == "auto" for model in models]
-    fits, all_lines = fit_blends([each.problem for each in posed], any(wanted)), []
+    with_errors = any(model.intervals for model in models)
+    fits, all_lines = fit_blends([each.problem for each in posed], with_errors), []
     for model, (problem, attributes, names, matched), fitted in zip(models, posed, fits):
         known, lines, labels = None, None, attributes["labels_"]
         if not isinstance(fitted.held_out, str):

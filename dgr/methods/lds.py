@@ -5,16 +5,16 @@
 # %% auto #0
 __all__ = ['LDSSettings', 'LDS']
 
-# %% ../../nbs/methods/generalization/18_lds.ipynb #109eaade
+# %% ../../nbs/methods/generalization/18_lds.ipynb #4afe44ca
 from dataclasses import dataclass
 
 import torch
 from torch import Tensor
 
 from .method import Batch, Method, Settings, Terms, log_uniform, one_of, searched
-from .posterior import BINS, histogram
+from .posterior import BINS, bins_of, histogram
 
-# %% ../../nbs/methods/generalization/18_lds.ipynb #3eefe981
+# %% ../../nbs/methods/generalization/18_lds.ipynb #cbf259ed
 @dataclass(frozen=True)
 class LDSSettings(Settings):
     width: float = searched(0.02, log_uniform(0.01, 0.1))  # of the kernel, as a share of the range
@@ -34,7 +34,6 @@ class LDS(Method):
         self.register_buffer("weights", weights / (weights * density).mean(dim=1, keepdim=True))
 
     def objective(self, batch: Batch) -> Terms:
-        low, high = self.label_range
-        bins = ((batch.labels.T - low) * (BINS / (high - low))).long().clamp(0, BINS - 1)
+        bins = bins_of(batch.labels, self.label_range)
         errors = (self.network(batch.inputs) - batch.labels).square()
         return {"task": (self.weights.gather(1, bins).T * errors).mean()}
