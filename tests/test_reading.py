@@ -66,6 +66,7 @@ def test_row_names_from_r(read):
         ('a,b\nx,1\n"big,2\ny,3\nz,4\n', {}, "stray quote"),
         (CLEAN + "Gesamt,990,11330\n", {}, "Row 22 is a total"),
         (CLEAN + "平均,49.5,566.5\n", {}, "Row 22 is a total or an average"),
+        (CLEAN + "Total,47.1,11900\n", {}, "Row 22 is a total"),
         (CLEAN + ",,11330\n", {}, "Row 22 is a total"),
         (CLEAN + "Grand Total,47,551\nSource: the office,,\n", {}, "Row 22 is a total"),
         (CLEAN.replace("T0", "Gesamtergebnis", 1), {}, "Row 2 is a total"),

@@ -27,8 +27,8 @@ from ..data.inputs import Inputs, as_rows, kind_of, take_rows
 from ..data.labels import check_aligned, label_array, site_numbers
 from ..engine.held_out import site_folds
 from .folds import FoldRun, Sites, perform_folds
+from .parameters import check_parameters, seed_of
 from .pictures import images_of
-from .posing import check_parameters, seed_of
 from .regressor import DomainRegressor
 from .training_rows import inlier_rows, remaining_sites, screening_notes
 from ..methods.registry import name_of, needs_of, settings_by_method, trains_network, unmet_need

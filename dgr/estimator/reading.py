@@ -12,7 +12,6 @@ import datetime
 import io
 import os
 import re
-import warnings
 from collections import Counter
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import replace
@@ -29,6 +28,7 @@ from python_calamine import CalamineError, CalamineWorkbook
 
 from ..data.cells import BLANKS, Reading, as_text, typed
 from ..data.readings import note_readings
+from .totals import refuse_pivot_totals, refuse_summary_row
 from ..names import choose
 
 # %% ../../nbs/estimator/02_reading.ipynb #97942985
@@ -257,67 +257,6 @@ def _workbook(path: Path, name: str | None) -> pd.DataFrame:
     dated = body.map(lambda cell: isinstance(cell, datetime.date)).any()
     return body.astype(dict.fromkeys(body.columns[dated], "string")).set_axis(body.index + 1)
 
-# %% ../../nbs/estimator/02_reading.ipynb #412708b3
-def _ends_in_a_summary(table: pd.DataFrame) -> bool:
-    numbers = table.select_dtypes("number").to_numpy(float, na_value=np.nan)
-    if len(table) < 4 or not numbers.size:
-        return False
-    with np.errstate(all="ignore"), warnings.catch_warnings(action="ignore"):  # blank columns
-        last, rest = numbers[-1], numbers[:-1]
-        spread, total = np.nanstd(rest, axis=0), np.nansum(rest, axis=0)
-        usable = (spread > 0) & ~np.isnan(last)
-        digits = sum(abs(last - last.round(places)) > 1e-9 for places in range(6))
-        rounding = 0.5 * 10.0**-digits
-        summed = (abs(last - total) <= 2 * rounding) & (abs(last) > np.nanmax(abs(rest), axis=0))
-        averaged = abs(last - np.nanmean(rest, axis=0)) <= rounding
-        matched = usable & (summed | averaged)
-        chances = (rounding / spread).clip(max=1)
-        chances *= np.where(summed, 4.0 ** -min(len(rest) - 2, 9), 1)  # a long sum is a rarer match
-    if 2 * matched.sum() <= usable.sum() or chances[matched].prod() > 1e-3:
-        return False
-    texts = table.select_dtypes(exclude=["number", "datetime", "datetimetz"])
-    labelled = any(not column.duplicated().iloc[-1] for _, column in texts.items())
-    return labelled or bool((np.isnan(last) & ~np.isnan(rest).any(axis=0)).any())
-
-# %% ../../nbs/estimator/02_reading.ipynb #b6d2d557
-_GRAND_TOTAL = (
-    r"grand ?totals?|total result|gesamtergebnis|total g[eé]n[eé]ral|total geral|eindtotaal"
-    r"|totale complessivo|общий итог|总计|總計|総計|총합계"
-)
-_TOTAL = r"total|all|ergebnis|totale|totaal|итог|汇总|集計|요약"
-
-
-def _grand_totals(table: pd.DataFrame) -> list[Any]:
-    """The numbers of the rows, at either end of the table, that are labelled as its total."""
-    texts, found = table.loc[:, [dtype.kind == "O" for dtype in table.dtypes]], []
-    for place in sorted({0, *range(len(table))[-5:]}):
-        row = texts.iloc[place]
-        labels = [cell.strip(" :") for cell in row if isinstance(cell, str)]
-        if any(re.fullmatch(_GRAND_TOTAL, label, re.IGNORECASE) for label in labels):
-            found.append(table.index[place])
-        elif any(re.fullmatch(_TOTAL, label, re.IGNORECASE) for label in labels):
-            gaps = texts.loc[:, row.isna()]
-            if (gaps.isna().sum() == 1).any() and texts.isin(labels).sum().eq(1).any():
-                found.append(table.index[place])
-    return found
-
-
-def _subtotals(table: pd.DataFrame) -> list[Any]:
-    """The numbers of the rows that are labelled as the total of the group above them."""
-    gaps = table.isna().to_numpy().any(axis=1)
-    for _, column in table.iloc[:, :3].items():
-        if not pd.api.types.infer_dtype(column).startswith(("string", "mixed")):
-            continue
-        if not as_text(column[gaps]).str.contains(_TOTAL, case=False).any():
-            continue
-        cells = as_text(column).reset_index(drop=True).dropna()
-        groups = cells.str.replace(f"(?i)^(?:{_TOTAL}) | (?:{_TOTAL})$", "", regex=True)
-        closes_group = (groups != cells) & (groups == cells.shift()).fillna(False)
-        places = [place for place in cells.index[closes_group] if gaps[place]]
-        if len(places) > 1:
-            return list(table.index[places])
-    return []
-
 # %% ../../nbs/estimator/02_reading.ipynb #4dbe6d70
 MOST_BYTES = 4 * 2**30
 _WORKBOOKS, _PARQUET = (".xlsx", ".xlsm", ".xlsb", ".xls", ".ods"), (".parquet", ".pq")
@@ -368,8 +307,7 @@ def _typed_table(
     if changed:
         parts = [table.drop(columns=list(changed)), pd.DataFrame(changed, table.index)]
         table = pd.concat(parts, axis=1)[table.columns.drop(unnamed)]
-    if _ends_in_a_summary(table):
-        raise ValueError(f"Row {table.index[-1]} is a total or an average, not data. Delete it.")
+    refuse_summary_row(table)
     note_readings(table, readings)
     return table
 
@@ -381,15 +319,6 @@ def _without_repeated_headers(table: pd.DataFrame) -> pd.DataFrame:
     suspects = np.flatnonzero(as_text(table.iloc[:, -1]).isin([header[-1]]))
     repeats = [k for k in suspects if list(map(str, table.iloc[k])) == header]
     return table.drop(table.index[repeats]) if repeats else table
-
-
-def _refuse_pivot_totals(table: pd.DataFrame) -> None:
-    if rows := _grand_totals(table):
-        raise ValueError(f"Row {rows[0]} is a total, not data. Delete it, and any subtotals.")
-    if rows := _subtotals(table):
-        raise ValueError(
-            f"Row {rows[0]} is the first of {len(rows)} subtotals, which are not data. Delete them."
-        )
 
 # %% ../../nbs/estimator/02_reading.ipynb #493880d7
 def _rows(path: Path, known: Mapping[str, Reading], options: Mapping[str, Any]) -> pd.DataFrame:
@@ -409,7 +338,7 @@ def _rows(path: Path, known: Mapping[str, Reading], options: Mapping[str, Any]) 
     table = _without_repeated_headers(table)
     if table.empty:
         raise ValueError("It has a header and no rows.")
-    _refuse_pivot_totals(table)
+    refuse_pivot_totals(table)
     return _typed_table(table, given, known, set(settled))
 
 # %% ../../nbs/estimator/02_reading.ipynb #848ff4db

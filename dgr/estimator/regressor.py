@@ -9,15 +9,14 @@ __all__ = ['Doubts', 'DomainRegressor', 'load', 'fit_together']
 import copy
 import os
 import warnings
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any, Self
 
 import numpy as np
 import pandas as pd
-import torch
 from numpy.typing import NDArray
-from sklearn.base import BaseEstimator, RegressorMixin
+from sklearn.base import RegressorMixin
 from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted
 from torch import Tensor, nn
@@ -29,6 +28,7 @@ from ..engine.blend import BlendFit, fit_blends
 from ..engine.devices import device_for
 from .familiarity import as_table, overall
 from .new_site import Values
+from .parameters import Parameters
 from .pictures import PIXEL_COLUMN
 from .posing import Posed, measures_of, pose
 from .storage import read_model, write_model
@@ -106,7 +106,7 @@ def _calibrated(model: "DomainRegressor", known: Uncertainty, X: Any, y: Any) ->
     return local
 
 # %% ../../nbs/estimator/10_regressor.ipynb #afe7d947
-class DomainRegressor(RegressorMixin, BaseEstimator):
+class DomainRegressor(RegressorMixin, Parameters):
     """Regression for sites, or label ranges, that training did not see.
 
     - `method`: one of `dgr.available_methods()`, or a subclass of `Method`. "auto" blends several.
@@ -128,45 +128,6 @@ class DomainRegressor(RegressorMixin, BaseEstimator):
     """
 
     __metadata_request__fit = {"domains": True, "X_target": True}
-
-    def __init__(
-        self,
-        method: str | type[nn.Module] = "auto",
-        *,
-        y_range: tuple[Any, Any] | None = None,
-        ordered: bool = False,
-        hidden_sizes: Sequence[int] | None = None,
-        batch_size: int = 32,
-        max_steps: int | None = None,
-        learning_rate: float = 3e-3,
-        encoder: nn.Module | str | None = None,
-        image_size: int | None = None,
-        settings: Mapping[str, Any] | None = None,
-        network: Mapping[str, Any] | None = None,
-        recipe: Mapping[str, Any] | None = None,
-        intervals: bool = True,
-        keep: Collection[str] = (),
-        device: str | torch.device = "auto",
-        random_state: int | np.random.RandomState | None = 0,
-        verbose: bool = False,
-    ) -> None:
-        self.method = method
-        self.y_range = y_range
-        self.ordered = ordered
-        self.hidden_sizes = hidden_sizes
-        self.batch_size = batch_size
-        self.max_steps = max_steps
-        self.learning_rate = learning_rate
-        self.encoder = encoder
-        self.image_size = image_size
-        self.settings = settings
-        self.network = network
-        self.recipe = recipe
-        self.intervals = intervals
-        self.keep = keep
-        self.device = device
-        self.random_state = random_state
-        self.verbose = verbose
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()

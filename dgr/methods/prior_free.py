@@ -164,6 +164,6 @@ class PriorFree(Method):
         posterior = self.sources.posterior(self.log_noise.exp(), prior)
         return [nn.Sequential(self.centre, posterior)] * len(self.task.sources)
 
-
+# %% ../../nbs/methods/ours/06_prior_free.ipynb #68f0ad7f
 class PriorShift(PriorFree):
-    needs = ("target",)  # which is all that sets it apart
+    needs = ("target",)

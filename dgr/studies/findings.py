@@ -18,6 +18,7 @@ from ..store.manifests import manifest_path, read_manifest
 from .items import ITEMS
 from .overhead import overhead_verdicts
 from .study import Item
+from .training import WAITING
 
 # %% ../../nbs/studies/15_findings.ipynb #a25c9f2b
 def _trained(folder: Path, selection: str) -> Iterator[tuple[Item, Results]]:
@@ -71,6 +72,16 @@ def headlines(verdicts: pd.DataFrame) -> pd.DataFrame:
     return verdicts[main & tables & (verdicts["verdict"] != "not run")]
 
 
+def _what_is_left(verdicts: pd.DataFrame) -> list[str]:
+    absent = verdicts[verdicts["kind"] == "absent"]
+    waiting, lines = absent["reason"] == WAITING, []
+    if names := ", ".join(absent["data"][~waiting].unique()):
+        lines.append(f"Left out: {names}. `make data` says how to get data.")
+    if names := ", ".join(absent["data"][waiting].unique()):
+        lines.append(f"Still to be trained: {names}. `make reproduce` goes on where it stopped.")
+    return lines
+
+
 def summary(folder: Path, selection: str = "") -> list[str]:
     """What was found, where to look and what was left out, for the end of a command."""
     verdicts = all_verdicts(folder, selection)
@@ -81,6 +92,4 @@ def summary(folder: Path, selection: str = "") -> list[str]:
         for line in found[~found["claim"].str.endswith("every baseline")].itertuples()
     ]
     lines.append(f"The tables and figures are in {folder}.")
-    if len(absent := verdicts["data"][verdicts["kind"] == "absent"].unique()):
-        lines.append(f"Left out: {', '.join(absent)}. `make data` says how to get data.")
-    return lines
+    return lines + _what_is_left(verdicts)

@@ -27,6 +27,7 @@ from ..methods.registry import method_class
 from ..networks.encoders import early_resnet18, resnet18
 from ..networks.regressor import NetworkSpec
 from ..reporting.estimates import mean_ratio
+from ..reporting.results import NETWORK_TITLES
 from ..reporting.verdicts import Line, verdict
 from ..store.records import Record, rounded
 from .rsd import RSD_BMP, SOURCE_ONLY, STEP_MILLISECONDS
@@ -89,7 +90,8 @@ def timing(setup: Setup, earlier: Record | None = None) -> Record:
 # %% ../../nbs/studies/09_overhead.ipynb #edf09aa4
 def network_title(name: str) -> str:
     """A name that `timing` stores, as it is shown to readers."""
-    return name.replace("early_", "early ").replace("resnet", "ResNet-").replace(", ", " at ")
+    encoder, size = name.split(", ")
+    return f"{NETWORK_TITLES[encoder]} at {size}"
 
 
 def overhead_verdicts(measured: Record) -> Iterator[Line]:
