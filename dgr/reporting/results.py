@@ -29,6 +29,10 @@ NETWORK_TITLES = {
 }
 
 
+def _counted(count: int | str, thing: str) -> str:
+    return f"{count} {thing}" + ("" if str(count) == "1" else "s")
+
+
 def _protocol(study: Record, seeds: Collection[int]) -> str:
     setup = study["setup"]
     network = setup["network"]
@@ -40,10 +44,10 @@ def _protocol(study: Record, seeds: Collection[int]) -> str:
         if network.get("freeze_batch_norm"):
             encoder += " with BatchNorm frozen"
     count = " to ".join(map(str, sorted({min(seeds), max(seeds)})))
-    choice = f"{setup['trials']} configuration(s), {RULES[study['rule']]}"
+    choice = f"{_counted(setup['trials'], 'configuration')}, {RULES[study['rule']]}"
     if (setup["trials"], study["rule"]) == (1, "last"):
         choice = "fixed settings and the last checkpoint, so nothing was selected"
-    return f"{encoder}, {setup['recipe']['steps']} steps, {count} seed(s), {choice}"
+    return f"{encoder}, {setup['recipe']['steps']} steps, {_counted(count, 'seed')}, {choice}"
 
 
 def with_role(title: str, role: str) -> str:
@@ -70,7 +74,8 @@ class Result:
     def protocol(self) -> str:
         failed = self.cells["failures"].sum()
         seeds = self.cells.groupby("row")["seed"].nunique().tolist()
-        return _protocol(self.about, seeds) + (f", {failed} run(s) diverged" if failed else "")
+        diverged = f", {_counted(failed, 'run')} diverged" if failed else ""
+        return _protocol(self.about, seeds) + diverged
 
     @property
     def rows(self) -> list[Row]:
