@@ -1,6 +1,6 @@
 """`auto` beside itself at an earlier commit. As a script, this measures the dgr on the path."""
 
-import importlib
+import importlib.util
 import json
 import os
 import statistics
@@ -16,6 +16,7 @@ import dgr
 from benchmarks.timing import Absent, Line, Lines, Options, peak_memory, timed, versus
 
 COMMIT, CHECKOUT = "106f1ee", Path(__file__).parents[1]
+EARLIER_NEEDS = "pooch", "clevercsv", "loky"  # that commit imports them, and dgr no longer does
 
 
 def generated_sites(rows: int, seed: int) -> tuple[pd.DataFrame, np.ndarray, np.ndarray]:
@@ -68,6 +69,9 @@ def _side(folder: Path, sizes: tuple[int, ...]) -> dict[str, Line]:
 
 def beside_earlier(options: Options) -> Lines:
     sizes = options.size((10_000, 1_000_000, 3), tiny=(60, 100, 1))
+    if lacking := [name for name in EARLIER_NEEDS if not importlib.util.find_spec(name)]:
+        yield Absent(f"version 0.1's packages (pip install {' '.join(lacking)})")
+        return
     try:
         archive = subprocess.check_output(["git", "archive", COMMIT, "dgr"], cwd=CHECKOUT)
     except (OSError, subprocess.CalledProcessError):

@@ -39,10 +39,12 @@ def _ends_in_a_summary(table: pd.DataFrame) -> bool:
 
 # %% ../../nbs/estimator/01_totals.ipynb #c2cd919e
 _TOTAL = r"total|all|ergebnis|totale|totaal|итог|汇总|集計|요약"
+_LABEL_COLUMNS = 50  # labels stand on the left, and searching thousands of columns is slow
 
 
 def _ends_in_a_named_sum(table: pd.DataFrame) -> bool:
-    labels = [cell.strip(" :") for cell in table.iloc[-1] if isinstance(cell, str)]
+    last_cells = table.iloc[:, :_LABEL_COLUMNS].iloc[-1]
+    labels = [cell.strip(" :") for cell in last_cells if isinstance(cell, str)]
     if not any(re.fullmatch(_TOTAL, label, re.IGNORECASE) for label in labels):
         return False
     numbers = table.select_dtypes("number").astype(float)
@@ -97,6 +99,7 @@ def _subtotals(table: pd.DataFrame) -> list[Any]:
 
 def refuse_pivot_totals(table: pd.DataFrame) -> None:
     """`table` is indexed by the rows' numbers in the file. Its cells may still be text."""
+    table = table.iloc[:, :_LABEL_COLUMNS]
     if rows := _grand_totals(table):
         raise ValueError(f"Row {rows[0]} is a total, not data. Delete it, and any subtotals.")
     if rows := _subtotals(table):
