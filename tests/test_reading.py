@@ -108,6 +108,13 @@ def test_a_pivot_tables_totals_are_refused(tmp_path, name):
     assert len(dgr.read_table(saved(body))) == 6
 
 
+def test_a_total_is_found_to_the_right_of_a_wide_spectrum(read):
+    spectra = pd.DataFrame(np.random.default_rng(0).random((5, 80))).add_prefix("band ")
+    table = spectra.assign(sample=[*"abcd", "Grand Total"])
+    with pytest.raises(ValueError, match="Row 6 is a total"):
+        read(table.to_csv(index=False))
+
+
 def test_utf_8_is_never_taken_for_another_encoding(read):
     rows = [
         "77.89,31397,−2.4,oil,true,2024-01-26",

@@ -8,6 +8,7 @@ __all__ = ['refuse_summary_row', 'refuse_pivot_totals']
 # %% ../../nbs/estimator/01_totals.ipynb #c0963ff6
 import re
 import warnings
+from collections.abc import Iterable
 from typing import Any
 
 import numpy as np
@@ -39,13 +40,18 @@ def _ends_in_a_summary(table: pd.DataFrame) -> bool:
 
 # %% ../../nbs/estimator/01_totals.ipynb #c2cd919e
 _TOTAL = r"total|all|ergebnis|totale|totaal|итог|汇总|集計|요약"
-_LABEL_COLUMNS = 50  # labels stand on the left, and searching thousands of columns is slow
+
+
+def _labels(row: Iterable[Any]) -> list[str]:
+    return [cell.strip(" :") for cell in row if isinstance(cell, str)]
+
+
+def _has_label(row: Iterable[Any], pattern: str) -> bool:
+    return any(re.fullmatch(pattern, label, re.IGNORECASE) for label in set(_labels(row)))
 
 
 def _ends_in_a_named_sum(table: pd.DataFrame) -> bool:
-    last_cells = table.iloc[:, :_LABEL_COLUMNS].iloc[-1]
-    labels = [cell.strip(" :") for cell in last_cells if isinstance(cell, str)]
-    if not any(re.fullmatch(_TOTAL, label, re.IGNORECASE) for label in labels):
+    if not _has_label(table.iloc[-1], _TOTAL):
         return False
     numbers = table.select_dtypes("number").astype(float)
     last, rest = numbers.iloc[-1], numbers.iloc[:-1]
@@ -67,16 +73,15 @@ _GRAND_TOTAL = (
 
 def _grand_totals(table: pd.DataFrame) -> list[Any]:
     """The numbers of the rows, at either end of the table, that are labelled as its total."""
-    texts, found = table.loc[:, [dtype.kind == "O" for dtype in table.dtypes]], []
-    for place in sorted({0, *range(len(table))[-5:]}):
-        row = texts.iloc[place]
-        labels = [cell.strip(" :") for cell in row if isinstance(cell, str)]
-        if any(re.fullmatch(_GRAND_TOTAL, label, re.IGNORECASE) for label in labels):
-            found.append(table.index[place])
-        elif any(re.fullmatch(_TOTAL, label, re.IGNORECASE) for label in labels):
-            gaps = texts.loc[:, row.isna()]
-            if (gaps.isna().sum() == 1).any() and texts.isin(labels).sum().eq(1).any():
-                found.append(table.index[place])
+    ends, found = table.iloc[sorted({0, *range(len(table))[-5:]})], []
+    for number, row in zip(ends.index, ends.to_numpy(object)):
+        if _has_label(row, _GRAND_TOTAL):
+            found.append(number)
+        elif _has_label(row, _TOTAL):
+            is_text = np.array([dtype.kind == "O" for dtype in table.dtypes])
+            texts, gaps = table.loc[:, is_text], table.loc[:, is_text & pd.isna(row)]
+            if (gaps.isna().sum() == 1).any() and texts.isin(_labels(row)).sum().eq(1).any():
+                found.append(number)
     return found
 
 # %% ../../nbs/estimator/01_totals.ipynb #d56237ba
@@ -99,7 +104,6 @@ def _subtotals(table: pd.DataFrame) -> list[Any]:
 
 def refuse_pivot_totals(table: pd.DataFrame) -> None:
     """`table` is indexed by the rows' numbers in the file. Its cells may still be text."""
-    table = table.iloc[:, :_LABEL_COLUMNS]
     if rows := _grand_totals(table):
         raise ValueError(f"Row {rows[0]} is a total, not data. Delete it, and any subtotals.")
     if rows := _subtotals(table):
